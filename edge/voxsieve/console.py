@@ -1,0 +1,109 @@
+"""What the three commands share: common options, printing and exit statuses."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from voxsieve.errors import VoxsieveError
+from voxsieve.results import Enrolment, Result
+
+DONE, NO_MATCH, ERROR, INTERRUPTED = 0, 1, 2, 130
+_QUERY_OPTIONS = ("shortlist", "decimate", "order", "budget_ms", "budget_gaussian_frames", "stranger_rate")
+
+
+def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
+    """Parse, call the subcommand's `run(args)`, and turn a user's mistake into one line and a status."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    args = parser.parse_args(argv)
+    try:
+        return int(args.run(args))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit fails too.
+        return ERROR
+    except (VoxsieveError, OSError) as error:
+        note(f"{parser.prog}: {error}")
+        return ERROR
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def printable(text: str) -> str:
+    """Escape whatever a terminal would act on, or could not encode."""
+    return "".join(c if c.isprintable() or c in "\u200c\u200d" else ascii(c)[1:-1] for c in text)
+
+
+def note(text: str) -> None:
+    """Print one line on standard error."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def emit(args: argparse.Namespace, record: dict[str, Any], *lines: str) -> None:
+    """Print `record` under `--json`, and otherwise `lines`."""
+    print(json.dumps(record) if args.json else "\n".join(map(printable, lines)), flush=True)
+
+
+def emit_result(args: argparse.Namespace, result: Result, label: str, **extra: Any) -> None:
+    """Print a query's result after `label`. `extra` goes into the JSON object."""
+    if result:
+        text = f"{result.name} (confidence {result.candidates[0].confidence:.2f})"
+    else:
+        text = result.status.replace("_", " ")
+    emit(args, extra | asdict(result), f"{label}: {text}")
+
+
+def emit_enrolment(args: argparse.Namespace, enrolment: Enrolment) -> None:
+    """Print what an enrolment stored, and its warnings on standard error."""
+    advice = "more would help" if enrolment.more_would_help else "that is enough"
+    line = f"enrolled {enrolment.name}: {enrolment.speech_s:.1f} s of speech in all; {advice}"
+    emit(args, asdict(enrolment), line)
+    for warning in enrolment.warnings:
+        note(f"warning: {warning}")
+
+
+def add_json_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object a line")
+
+
+def add_gallery_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--gallery",
+        type=Path,
+        metavar="FILE",
+        help="the gallery (default: $VOXSIEVE_GALLERY, then gallery.vox in your data folder)",
+    )
+
+
+def gallery_path(args: argparse.Namespace) -> Path:
+    """The gallery that `--gallery`, the environment or the platform names."""
+    if chosen := args.gallery or os.environ.get("VOXSIEVE_GALLERY"):
+        return Path(chosen)
+    from platformdirs import user_data_path
+
+    return user_data_path("voxsieve", appauthor=False) / "gallery.vox"
+
+
+def add_query_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("query options")
+    group.add_argument(
+        "--stranger-rate",
+        type=float,
+        metavar="SHARE",
+        help="share of strangers that may be given a name (default: 0.01)",
+    )
+    group.add_argument("--budget-ms", type=float, metavar="MS", help="most CPU time for one query")
+    group.add_argument(
+        "--budget-gaussian-frames", type=int, metavar="N", help="a repeatable budget: Gaussians times frames"
+    )
+    group.add_argument("--shortlist", type=int, metavar="N", help="speakers to rescore (default: 15)")
+    group.add_argument("--decimate", metavar="HOW", help="none, fixed:N, variable:THRESHOLD or adaptive:FRAMES")
+    group.add_argument("--order", type=int, metavar="N", help="rescore with the model merged to N Gaussians")
+
+
+def query_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The query options that were given, as keywords for `Gallery.identify` and `Gallery.verify`."""
+    return {name: value for name in _QUERY_OPTIONS if (value := getattr(args, name)) is not None}

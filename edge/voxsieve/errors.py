@@ -1,0 +1,41 @@
+"""Everything that a user can get wrong raises a subclass of `VoxsieveError`."""
+
+
+class VoxsieveError(Exception):
+    """The root of the package's errors. The message is one line that names the cause."""
+
+
+class AudioError(VoxsieveError):
+    """A recording is missing, damaged or past a limit."""
+
+
+class TooLittleSpeechError(AudioError):
+    """An enrolment holds no speech, or not enough."""
+
+
+class OptionError(VoxsieveError):
+    """An option has a value that cannot be used."""
+
+
+class BadNameError(VoxsieveError):
+    """A speaker's name is empty, too long, or holds control characters."""
+
+
+class FormatError(VoxsieveError):
+    """A model, export or bit file is missing, damaged or from a newer version."""
+
+
+class WriteError(VoxsieveError):
+    """A file could not be written, or would replace one that exists."""
+
+
+class GalleryError(VoxsieveError):
+    """A gallery cannot be opened, read or changed."""
+
+
+class UnknownSpeakerError(GalleryError):
+    """Nobody is enrolled under the name."""
+
+
+class EmptyGalleryError(GalleryError):
+    """A query was put to a gallery that holds nobody."""

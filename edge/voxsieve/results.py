@@ -1,0 +1,50 @@
+"""What queries and enrolments return."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Status = Literal["match", "unknown", "no_speech", "too_short"]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One enrolled speaker, as a query rated them."""
+
+    name: str
+    score: float  # Log odds that this speaker, and not a stranger, spoke.
+    confidence: float  # From 0 to 1; allows for the size of the gallery and for the other candidates.
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The work that a query did."""
+
+    frames: int  # Frames scored on the GMM.
+    order: int  # Gaussians in that GMM.
+    shortlist: int  # Speakers rescored.
+    embedder_frames: int  # Frames given to the embedder.
+
+
+@dataclass(frozen=True)
+class Result:
+    """The answer to a query. It is true only on a match."""
+
+    status: Status
+    name: str | None = None
+    candidates: tuple[Candidate, ...] = ()  # Best first.
+    speech_s: float = 0.0  # Speech found in the audio that was analysed.
+    plan: Plan | None = None  # None where nothing was scored.
+
+    def __bool__(self) -> bool:
+        return self.status == "match"
+
+
+@dataclass(frozen=True)
+class Enrolment:
+    """What an enrolment stored, and what would make it better."""
+
+    name: str
+    added_s: float  # Speech in these recordings.
+    speech_s: float  # All the speech behind the speaker's template.
+    more_would_help: bool
+    warnings: tuple[str, ...] = ()
