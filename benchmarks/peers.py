@@ -204,11 +204,11 @@ def _send(message: object, pipe: Any) -> None:
 
 def _serve() -> None:
     """Build the peer that the first request names, then run it on each later one."""
-    replies = os.fdopen(os.dup(1), "wb")
+    requests, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a library prints must stay out of the replies.
     stages: Stages = {}
-    while sys.stdin.buffer.peek(1):
-        request, failure, reply = pickle.load(sys.stdin.buffer), None, None
+    while requests.peek(1):
+        request, failure, reply = pickle.load(requests), None, None
         try:
             if stages:
                 result, cpu_ms = run_stages(stages, np.frombuffer(request, np.float32))
