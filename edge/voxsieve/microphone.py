@@ -1,0 +1,140 @@
+"""Input devices, through PortAudio."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxsieve.audio import Audio
+from voxsieve.console import note
+from voxsieve.guidance import ENOUGH_SPEECH_S
+from voxsieve.live import MicrophoneError
+from voxsieve.progress_line import ProgressLine
+from voxsieve.recorder import Recorder
+from voxsieve.stream import warm
+
+if TYPE_CHECKING:
+    from voxsieve.gallery import Gallery
+
+_MOST_CHANNELS = 2  # An I²S microphone fills one of two, and either may be the one.
+_LATENCY_S = 0.4  # PortAudio's buffer. It wakes up about four times in this span.
+_STALLED_S = 5.0
+_PROGRESS_S = 0.25
+_LIST_THEM = "`voxsieve listen --list-devices` shows the input devices"
+
+
+@dataclass(frozen=True)
+class Device:
+    number: int
+    name: str
+    channels: int
+    rate: float  # Hz.
+    default: bool
+
+
+def devices() -> list[Device]:
+    """The devices that can record."""
+    sounddevice = _sounddevice()
+    return [_device(found) for found in sounddevice.query_devices() if found["max_input_channels"]]
+
+
+def find(device: str | None) -> Device:
+    """The input device with this number, or with these words in its name. None is the default device."""
+    sounddevice = _sounddevice()
+    try:
+        return _device(
+            sounddevice.query_devices(int(device) if device and device.isdecimal() else device, "input")
+        )
+    except (sounddevice.PortAudioError, ValueError, OverflowError) as error:
+        if device is None:
+            raise MicrophoneError(f"there is no default microphone; {_LIST_THEM}") from error
+        fault = "more than one input device matches" if "Multiple" in str(error) else "no input device is"
+        raise MicrophoneError(f"{fault} {device!r}; {_LIST_THEM}") from error
+
+
+def rescan() -> None:
+    """Notice devices that were plugged in after the process started. No microphone may be open."""
+    sounddevice = _sounddevice()
+    sounddevice._terminate()  # PortAudio lists devices only as it starts.
+    sounddevice._initialize()
+
+
+class Microphone:
+    """A device that is recording, by default at its own rate. Chunks are int16 (time, channels)."""
+
+    def __init__(
+        self, device: str | None = None, rate: float | None = None, channels: int | None = None
+    ) -> None:
+        found = find(device)
+        self.name = found.name
+        self.rate = found.rate if rate is None else rate
+        self.channels = min(found.channels, _MOST_CHANNELS) if channels is None else channels
+        self._fault = _sounddevice().PortAudioError
+        try:
+            self._stream = _sounddevice().InputStream(
+                self.rate, device=found.number, channels=self.channels, dtype="int16", latency=_LATENCY_S
+            )
+            self._stream.start()
+        except self._fault as error:
+            raise MicrophoneError(f"cannot record from {self.name}: {error}") from error
+        self._heard_at = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def read(self, length: int | None = None) -> NDArray[np.int16]:
+        """Wait for `length` samples; or, without it, take those that are there."""
+        try:
+            chunk, overflowed = self._stream.read(self._stream.read_available if length is None else length)
+        except self._fault as error:
+            raise MicrophoneError(f"{self.name} has stopped: {error}") from error
+        if overflowed:
+            note(f"warning: some audio from {self.name} was lost, because it was not read in time")
+        if len(chunk):
+            self._heard_at = time.monotonic()
+        elif time.monotonic() - self._heard_at > _STALLED_S:
+            raise MicrophoneError(f"{self.name} has stopped: it gives no audio")
+        return chunk  # type: ignore[no-any-return]
+
+    def close(self) -> None:
+        with suppress(self._fault):
+            self._stream.close()
+
+
+def record_enrolment(gallery: "Gallery", device: str | None) -> Audio:
+    """Record until there is enough speech or the speaker stops, with progress on standard error."""
+    warm(gallery)
+    with Microphone(device) as microphone, ProgressLine() as progress:
+        recorder = Recorder(gallery, microphone.rate, microphone.channels)
+        note(f"recording from {microphone.name}: talk or read aloud until this stops; Ctrl-C gives up")
+        while not recorder.done:
+            recorder.feed(microphone.read(round(_PROGRESS_S * microphone.rate)))
+            progress.show(
+                f"{min(recorder.speech_s, ENOUGH_SPEECH_S):.0f} of {ENOUGH_SPEECH_S:.0f} s of speech"
+            )
+    return recorder.audio()
+
+
+def _device(found: dict[str, Any]) -> Device:
+    default = found["index"] == _sounddevice().default.device[0]
+    return Device(
+        found["index"], found["name"], found["max_input_channels"], found["default_samplerate"], default
+    )
+
+
+def _sounddevice() -> Any:
+    try:
+        import sounddevice
+    except ImportError as error:
+        raise MicrophoneError(
+            'a microphone needs the extra "mic": pip install ".[mic]" in the clone'
+        ) from error
+    except OSError as error:
+        raise MicrophoneError("a microphone needs PortAudio: sudo apt install libportaudio2") from error
+    return sounddevice

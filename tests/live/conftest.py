@@ -1,0 +1,1 @@
+from live.voices import gallery, household, voices  # noqa: F401

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from voxsieve.guidance import ENOUGH_SPEECH_S
+
+from live.voices import conversation, monologue
+from voxsieve import Gallery, Listener
+from voxsieve.audio import RATE
+from voxsieve.errors import TooLittleSpeechError
+from voxsieve.live import PATIENCE_S
+from voxsieve.recorder import Recorder
+
+
+def test_each_utterance_gets_its_speaker_whatever_the_chunks(gallery, voices):
+    samples, _ = conversation([*voices.probe.values(), voices.stranger])
+    heard = list(Listener(gallery).listen([samples]))
+    assert [each.result.name for each in heard] == [*voices.names, None]
+    assert [bool(each) for each in heard] == [True] * len(voices.names) + [False]
+    assert list(Listener(gallery).listen(np.array_split(samples, 777))) == heard
+
+
+def test_verify_accepts_one_speaker_alone(gallery, voices):
+    samples, _ = conversation(list(voices.probe.values()))
+    heard = Listener(gallery, verify=voices.names[1]).listen([samples])
+    assert [each.result.name for each in heard][:2] == [None, voices.names[1]]
+
+
+def test_a_listener_waits_on_an_empty_gallery_and_sees_later_enrolments(voices, tmp_path):
+    name = voices.names[0]
+    samples, _ = conversation([voices.probe[name]])
+    with Gallery(tmp_path / "g.vox", create=True) as listening, Gallery(tmp_path / "g.vox") as other:
+        listener = Listener(listening)
+        assert [each.result.status for each in listener.feed(samples)] == ["unknown"]
+        other.enroll(name, voices.enrolment[name])
+        assert [each.result.name for each in listener.feed(samples)] == [name]
+
+
+def record(gallery, samples):
+    recorder, at = Recorder(gallery, RATE, 1), 0
+    while not recorder.done:
+        recorder.feed(np.pad(chunk := samples[at : at + 4000], (0, 4000 - len(chunk))))
+        at += 4000
+    return recorder, at / RATE
+
+
+def test_the_recorder_stops_when_it_has_enough(gallery, voices):
+    recorder, _ = record(gallery, monologue(voices, voices.names[0]))
+    enrolment = gallery.enroll("new", [recorder.audio()])
+    assert ENOUGH_SPEECH_S <= enrolment.speech_s < ENOUGH_SPEECH_S + 4
+    assert not enrolment.more_would_help
+
+
+def test_the_recorder_gives_up_on_silence(gallery, voices):
+    probe = voices.probe[voices.names[0]]
+    recorder, seconds = record(gallery, probe)
+    assert seconds == pytest.approx(len(probe) / RATE + PATIENCE_S, abs=1)
+    assert recorder.audio().seconds == pytest.approx(len(probe) / RATE, abs=1)
+    with pytest.raises(TooLittleSpeechError, match="muted"):
+        record(gallery, probe[:0])[0].audio()
