@@ -1,0 +1,109 @@
+"""`voxsieve-bridge`, with the service as a process of its own."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from bridge.rig import ROOT, tool
+from live.voices import COMMANDS
+from voxsieve_bridge.cli import main
+
+
+@pytest.fixture
+def bridge(line, capsys):
+    def run(*arguments):
+        status = main([*map(str, arguments), "--port", line.host_port])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_the_service_process(line, bridge, gallery, voices, tmp_path):
+    name = voices.names[0]
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(str(tmp_path / "n"))
+        systemd.settimeout(300)
+        service = subprocess.Popen(
+            [
+                COMMANDS / "voxsieve-bridge",
+                "serve",
+                "--port",
+                line.board_port,
+                "--gallery",
+                tmp_path / "home.vox",
+            ],
+            env=os.environ | {"NOTIFY_SOCKET": str(tmp_path / "n"), "PULSE_SERVER": f"unix:{tmp_path}/none"},
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        try:
+            assert systemd.recv(100) == b"READY=1"
+            status, _, error = bridge("remove", name)
+            assert status == 2 and "--allow-changes" in error and error.count("\n") == 1
+            assert bridge("verify", name, voices.probe_file[name])[0] == 0
+            gallery.enroll("from another process", voices.enrolment[name])
+            assert "from another process" in bridge("list")[1]
+        finally:
+            service.send_signal(signal.SIGTERM)
+            log = service.communicate(timeout=30)[1]
+    assert service.returncode == 0
+    assert "ready on" in log and log.endswith("stopped\n")
+
+
+def test_the_hosts_commands(board, bridge, voices, tmp_path):
+    first, second = voices.names[:2]
+    status, output, _ = bridge("identify", voices.probe_file[first], voices.probe_file[second], "--json")
+    results = [json.loads(line) for line in output.splitlines()]
+    assert status == 0
+    assert [(each["status"], each["name"], each["candidates"][0]["name"]) for each in results] == [
+        ("match", first, first),
+        ("match", second, second),
+    ]
+    assert bridge("verify", second, voices.probe_file[first])[0] == 1
+    status, output, error = bridge("identify", tmp_path / "missing.wav", voices.probe_file[first])
+    assert status == 2 and "missing.wav" in error and first in output
+    assert bridge("remove", first)[0] == 0
+    assert [json.loads(line)["name"] for line in bridge("list", "--json")[1].splitlines()] == voices.names[1:]
+    assert bridge("enroll", "Zoe\u0308", *voices.enrolment[first])[1].startswith("enrolled Zo\xeb")
+    assert json.loads(bridge("info", "--json")[1])["speakers"] == len(voices.names)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["identify"], "AUDIO or --mic"),
+        (["enroll", "a\nb", "--mic"], "name"),
+        (["info", "--baud", "0"], "baud rate"),
+        (["info", "--timeout", "nan"], "time-out"),
+        (["info", "--timeout", "0.1"], "voxsieve-bridge serve"),
+    ],
+)
+def test_a_mistake_gets_one_line(bridge, arguments, cause):
+    status, output, error = bridge(*arguments)
+    assert (status, output, error.count("\n")) == (2, "", 1)
+    assert cause in error
+
+
+def test_the_host_imports_neither_numba_nor_litert(board, line, voices):
+    script = (
+        "import sys; from voxsieve_bridge.cli import main; status = main(sys.argv[1:]);"
+        "sys.exit(status or ' '.join({'numba', 'llvmlite', 'ai_edge_litert'} & set(sys.modules)) or 0)"
+    )
+    arguments = ["identify", voices.probe_file[voices.names[0]], "--port", line.host_port]
+    assert voices.names[0] in tool(sys.executable, "-c", script, *arguments)
+
+
+def test_systemd_accepts_the_unit(tmp_path):
+    unit = tmp_path / "voxsieve-bridge.service"
+    text = (ROOT / "firmware_bridge" / "systemd" / unit.name).read_text()
+    unit.write_text(text.replace("/opt/voxsieve/.venv/bin", str(COMMANDS)))
+    if not shutil.which("systemd-analyze"):
+        pytest.skip("systemd is not installed")
+    checked = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
+    assert checked.returncode == 0 and unit.name not in checked.stderr
