@@ -1,0 +1,36 @@
+"""Speaker identification for Raspberry Pi class boards."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from voxsieve.errors import VoxsieveError
+from voxsieve.results import Candidate, Enrolment, Plan, Result, SiteReport
+
+if TYPE_CHECKING:
+    from voxsieve.audio import Audio
+    from voxsieve.gallery import Gallery
+    from voxsieve.stream import Listener, Utterance
+
+__version__ = "0.1.0"
+__all__ = [
+    "Audio",
+    "Candidate",
+    "Enrolment",
+    "Gallery",
+    "Listener",
+    "Plan",
+    "Result",
+    "SiteReport",
+    "Utterance",
+    "VoxsieveError",
+]
+
+# These load NumPy, which `--help` has no need of.
+_LAZY = {"Audio": "audio", "Gallery": "gallery", "Listener": "stream", "Utterance": "stream"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'voxsieve' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"voxsieve.{_LAZY[name]}"), name)
+    return globals()[name]

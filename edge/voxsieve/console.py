@@ -100,7 +100,9 @@ def add_query_options(parser: argparse.ArgumentParser) -> None:
         "--budget-gaussian-frames", type=int, metavar="N", help="a repeatable budget: Gaussians times frames"
     )
     group.add_argument("--shortlist", type=int, metavar="N", help="speakers to rescore (default: 15)")
-    group.add_argument("--decimate", metavar="HOW", help="none, fixed:N, variable:THRESHOLD or adaptive:FRAMES")
+    group.add_argument(
+        "--decimate", metavar="HOW", help="none, fixed:N, variable:THRESHOLD or adaptive:FRAMES"
+    )
     group.add_argument("--order", type=int, metavar="N", help="rescore with the model merged to N Gaussians")
 
 

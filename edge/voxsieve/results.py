@@ -48,3 +48,26 @@ class Enrolment:
     speech_s: float  # All the speech behind the speaker's template.
     more_would_help: bool
     warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class SiteReport:
+    """What a calibration changed, and the shares that are expected to get a name at the default setting."""
+
+    clips: int
+    offset: float  # Log odds added to every threshold.
+    strangers_before: float
+    strangers_after: float
+    members_before: float  # These two hold for speech like that which the model was calibrated on.
+    members_after: float
+
+
+@dataclass(frozen=True)
+class BenchReport:
+    """This machine's CPU time for a 4 s query, and its memory."""
+
+    speakers: int
+    stages_ms: dict[str, float]
+    query_ms: float
+    floor_ms: float  # The smallest `budget_ms`.
+    peak_memory_mb: float

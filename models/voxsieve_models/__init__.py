@@ -1,0 +1,11 @@
+"""The shipped models, their card, and the demo's synthetic clips."""
+
+from pathlib import Path
+
+_FOLDER = Path(__file__).parent
+DEMO = _FOLDER / "demo"
+
+
+def shipped() -> dict[str, Path]:
+    """Each shipped model's file, by its name."""
+    return {path.stem: path for path in sorted(_FOLDER.glob("*.npz"))}

@@ -1,0 +1,3 @@
+from voxsieve.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,30 @@
+"""The array types of the runtime, and the padding that its vector kernels rely on."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float32]
+Bytes: TypeAlias = NDArray[np.int8]
+Words: TypeAlias = NDArray[np.uint64]
+Indices: TypeAlias = NDArray[np.intp]
+
+ALIGN = 16  # Values. A multiple of every machine's vector, so that stored shapes do not depend on it.
+
+
+def padded(length: int, multiple: int = ALIGN) -> int:
+    return -(-length // multiple) * multiple
+
+
+def pad_rows(array: NDArray[Any], fill: float = 0.0) -> Floats:
+    """A float32 copy whose last axis is `padded` long."""
+    result = np.full((*array.shape[:-1], padded(array.shape[-1])), fill, np.float32)
+    result[..., : array.shape[-1]] = array
+    return result
+
+
+def quantise(rows: NDArray[Any], levels: int = 127) -> tuple[Bytes, Floats]:
+    """(codes, steps) with `rows ≈ codes * steps[:, None]`, and codes within ±`levels`."""
+    steps = (np.abs(rows).max(axis=1, initial=0) / levels).astype(np.float32)
+    return np.rint(rows / np.maximum(steps, 1e-30)[:, None]).astype(np.int8, order="C"), steps

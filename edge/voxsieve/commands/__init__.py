@@ -1,0 +1,30 @@
+"""The subcommands. They parse, call and print, and import anything heavy only when they run."""
+
+import argparse
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from voxsieve import console
+
+if TYPE_CHECKING:
+    from voxsieve.gallery import Gallery
+
+AUDIO_HELP = "WAV, FLAC, MP3, Ogg, Opus or SPHERE files; - is standard input"
+
+
+def add_command(
+    commands: Any, name: str, run: Callable[[argparse.Namespace], int], summary: str, gallery: bool = True
+) -> argparse.ArgumentParser:
+    """A subcommand with `--json`, and with `--gallery` unless it needs none."""
+    parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+    if gallery:
+        console.add_gallery_option(parser)
+    console.add_json_option(parser)
+    parser.set_defaults(run=run)
+    return parser
+
+
+def open_gallery(args: argparse.Namespace, **options: Any) -> "Gallery":
+    from voxsieve.gallery import Gallery
+
+    return Gallery(console.gallery_path(args), **options)

@@ -1,0 +1,141 @@
+"""The part of a gallery that computes. Importing it loads numba, so `Gallery` does that at first need."""
+
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from voxsieve import enrolment, guidance, model_file, planner, query, template
+from voxsieve.audio import RATE, Audio
+from voxsieve.errors import EmptyGalleryError, FormatError, GalleryError
+from voxsieve.evidence import Probe
+from voxsieve.options import QueryOptions
+from voxsieve.query import Effort
+from voxsieve.results import BenchReport, Enrolment, Result
+from voxsieve.roster import Roster, Speaker
+from voxsieve.store import Store
+
+_CHECKED = Effort(audio_s=8.0)  # How much of each recording an enrolment compares with the others.
+_MOST_PLANS = 256
+
+
+class Engine:
+    """Keeps a roster in step with a store, and works on both. It serves one thread at a time."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        with store.reading():
+            self.model_content = store.model()
+        try:
+            self.model = model_file.from_bytes(self.model_content, f"the model in {store.path}")
+        except FormatError as error:
+            raise GalleryError(str(error)) from error
+        self._roster = Roster(self.model, store.read)
+        self._stamp: object = None
+        self._revision = 0
+        self._plans: dict[object, Callable[[Audio], Effort]] = {}
+
+    def roster(self, *, may_be_empty: bool = False) -> Roster:
+        """The roster as the current transaction sees it. Only slots that changed are read."""
+        store, roster = self._store, self._roster
+        if (stamp := store.stamp()) != self._stamp:
+            roster.screen.reserve(store.slots())
+            for changes in store.changes(self._revision):
+                roster.update(changes)
+            roster.site_offset = store.site_offset()
+            self._stamp, self._revision = stamp, store.revision()
+            self._plans.clear()
+        if not roster.size and not may_be_empty:
+            raise EmptyGalleryError(f"the gallery {store.path} is empty; enrol a speaker first")
+        return roster
+
+    def _profile(self, audio: Audio, fresh: bool = False) -> planner.Costs:
+        """The cost profile for audio in the form of `audio`. Call it inside a transaction."""
+        from voxsieve.costs import Profile
+
+        return Profile(self.roster(), zlib.crc32(self.model_content), _form(audio), fresh)
+
+    def _effort(self, options: QueryOptions, audio: Audio) -> Effort:
+        order = self.model.gmm.order
+        if options.budget_ms is None:
+            return (
+                planner.for_work(options, order) if options.budget_gaussian_frames else planner.asked(options)
+            )
+        key = options, _form(audio)
+        if (plan := self._plans.get(key)) is None:
+            if len(self._plans) >= _MOST_PLANS:
+                self._plans.clear()
+            with self._store.reading():
+                plan = self._plans[key] = planner.for_time(options, order, self._profile(audio))
+        return plan(audio)
+
+    def answer(self, audio: Audio, options: QueryOptions, claimed: str | None) -> Result:
+        effort = self._effort(options, audio)
+        probe = query.analyse(self._roster.at_order(effort.order), audio, effort)
+        with self._store.reading():  # Not before: a long recording must not hold up another's enrolment.
+            slot = None if claimed is None else self._store.slot_of(claimed)
+            roster = self.roster()
+            if isinstance(probe, Result):
+                return probe
+            return query.search(roster, probe, effort.shortlist, options.top, options.stranger_rate, slot)
+
+    def bench(self, clips: Sequence[Audio]) -> BenchReport:
+        from voxsieve import costs, stopwatch
+
+        speech, options, timed = costs.sample_speech().samples, QueryOptions(), stopwatch.Stopwatch()
+        clips = clips or [Audio(speech[start:][: 4 * RATE], RATE) for start in range(0, 25 * RATE, RATE // 4)]
+        for clip in clips:
+            timed("query", self.answer, clip, options, None)
+        with self._store.reading():
+            stages = stopwatch.stages_ms(self.roster(), clips)
+            floor_ms = planner.floor_ms(options, self.model.gmm.order, self._profile(clips[0], fresh=True))
+        self._plans.clear()
+        return BenchReport(
+            self._roster.size, stages, timed.medians_ms()["query"], floor_ms, stopwatch.peak_memory_mb()
+        )
+
+    def enroll(self, name: str, recordings: Iterable[Audio], replace: bool) -> Enrolment:
+        heard, probes = [], []
+        for audio in recordings:
+            heard.append(enrolment.hear(self.model, audio))
+            probe = query.analyse(self.model, audio, _CHECKED)
+            probes.append(probe if isinstance(probe, Probe) else None)
+        with self._store.writing():
+            roster, slot = self.roster(may_be_empty=True), self._store.find(name)
+            earlier = None if replace or slot is None else roster.templates([slot])[1]
+            guidance.require_enough(heard, 0.0 if earlier is None else float(earlier["speech_s"][0]))
+            warnings = guidance.warnings(roster, name, heard, probes, earlier)
+            speech_s = self.put(Speaker(name, *enrolment.combine(self.model, heard, earlier)))
+        added_s = sum(one.voiceprint.speech_s for one in heard)
+        return Enrolment(name, round(added_s, 2), speech_s, speech_s < guidance.ENOUGH_SPEECH_S, warnings)
+
+    def put(self, speaker: Speaker) -> float:
+        """Store a speaker inside a transaction, and return their seconds of speech."""
+        speech_s = round(float(speaker.template["speech_s"][0]), 2)
+        self._store.put(speaker.name, speaker.bits.tobytes(), speaker.template.tobytes(), speech_s)
+        return speech_s
+
+    def speakers(self) -> Iterator[Speaker]:
+        """Every speaker, inside a transaction."""
+        for name, slot, _ in self._store.speakers():
+            record, words = self._store.read(slot)[1], self._store.read(slot, "screens")[1]
+            yield Speaker(
+                name, np.frombuffer(record, template.dtype(self.model)), np.frombuffer(words, np.uint64)
+            )
+
+    def describe(self) -> dict[str, Any]:
+        model = self.model
+        return {
+            "model_id": f"{zlib.crc32(self.model_content):08x}",
+            "order": model.gmm.order,
+            "dimensions": model.front.dimensions,
+            "embedder": model.embedder is not None,
+            "front_end": asdict(model.front),
+            "matching": asdict(model.match),
+        }
+
+
+def _form(audio: Audio) -> tuple[float, int, str]:
+    return float(audio.rate), audio.by_time.shape[1], audio.samples.dtype.str

@@ -1,0 +1,100 @@
+"""From recordings to a speaker's template and bits."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, reduce
+
+import numpy as np
+
+from voxsieve import bits, template
+from voxsieve.arrays import Floats, Words
+from voxsieve.audio import FRAMES_PER_S, RATE, Audio, to_mono
+from voxsieve.errors import TooLittleSpeechError
+from voxsieve.excerpt import excerpt
+from voxsieve.model import Model
+from voxsieve.simulate import coloured_noise, room_response, with_noise
+from voxsieve.statistics import Statistics
+from voxsieve.template import Templates
+from voxsieve.voiceprint import Voiceprint, measure
+
+_COPIES = ((0.3, 0.0, 1.5, 22.0), (0.6, -5.0, 1.0, 14.0))  # Decay in s, direct dB, noise slope, SNR in dB.
+_COPY_SHARE = 1 / 3  # Of a recording's weight.
+_COPY_S = 30  # Copies are made of at most this much of a recording.
+_OBSERVATION_S = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Heard:
+    """One recording, ready to add to a speaker."""
+
+    label: str
+    voiceprint: Voiceprint
+    clipped: float  # The share of samples at the recording's extremes.
+    observations: Sequence[Floats]  # Supervectors of its parts, for the pre-screen as printed.
+
+
+def hear(model: Model, audio: Audio) -> Heard:
+    """Measure one recording. One without speech is refused."""
+    samples = to_mono(audio)
+    features = model.features(samples)
+    if features.speech_s < 0.2:
+        raise TooLittleSpeechError(f"{audio.label} holds no speech")
+    voiceprint = measure(model, features)[0]
+    if not voiceprint.is_speech(model):
+        raise TooLittleSpeechError(f"{audio.label} holds sound, but no speech")
+    if model.match.simulated_copies:
+        voiceprint = _with_copies(model, voiceprint, excerpt(Audio(samples, RATE), _COPY_S).samples.ravel())
+    observations = []
+    if model.match.prescreen == "printed":
+        for part in np.array_split(
+            features.cepstra, max(2, len(features.cepstra) // (_OBSERVATION_S * FRAMES_PER_S))
+        ):
+            statistics = Statistics.of(model.gmm, model.gmm.align(part, model.match.best_gaussians))
+            observations.append(statistics.supervector(model.match.relevance))
+    raw = audio.samples
+    clipped = (np.count_nonzero(raw == raw.max()) + np.count_nonzero(raw == raw.min())) / raw.size
+    return Heard(audio.label, voiceprint, float(clipped), observations)
+
+
+@cache
+def _rooms() -> list[tuple[Floats, Floats, float]]:
+    rng = np.random.RandomState(0)  # Unlike Generator's, its stream is the same in every NumPy.
+    return [
+        (room_response(rng, decay_s, direct_db), coloured_noise(rng, 2 * RATE, slope), snr_db)
+        for decay_s, direct_db, slope, snr_db in _COPIES
+    ]
+
+
+def _with_copies(model: Model, clean: Voiceprint, samples: Floats) -> Voiceprint:
+    """Blend in the recording as heard through two simulated rooms. Its frame count stays the same."""
+    size = 1 << (len(samples) - 1).bit_length()
+    spectrum = np.fft.rfft(samples, size)
+    copies = []
+    for room, noise, snr_db in _rooms():
+        echoing = np.fft.irfft(spectrum * np.fft.rfft(room, size), size)[: len(samples)]
+        features = model.features(with_noise(echoing, noise, snr_db))
+        if features.speech_s >= 0.2:
+            copies.append(measure(model, features)[0])
+    if not copies:
+        return clean
+    copy = reduce(operator.add, copies)
+    weight = _COPY_SHARE * clean.statistics.counts.sum() / copy.statistics.counts.sum()
+    statistics = clean.statistics * (1 - _COPY_SHARE) + copy.statistics * weight
+    embedding = clean.embedding + (copy.embedding - clean.embedding) * _COPY_SHARE
+    return Voiceprint(statistics, embedding, clean.colour, clean.fit, clean.speech_s)
+
+
+def combine(
+    model: Model, heard: Sequence[Heard], earlier: Templates | None = None
+) -> tuple[Templates, Words]:
+    """One template and its bits, from recordings and from the template that they add to."""
+    voiceprints = [one.voiceprint for one in heard]
+    observations = [part for one in heard for part in one.observations]
+    if earlier is not None:
+        voiceprints.append(template.unpack(model, earlier[0]))
+        observations.append(voiceprints[-1].statistics.supervector(model.match.relevance))
+    whole = reduce(operator.add, voiceprints)
+    supervector = whole.statistics.supervector(model.match.relevance)
+    words = bits.of_speaker(model, supervector, whole.statistics.counts, whole.embedding, observations)
+    return template.pack(model, whole), words

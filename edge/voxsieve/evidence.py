@@ -1,0 +1,95 @@
+"""A probe against templates: the three scores, and the circumstances that say what they are worth."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from voxsieve.arrays import Floats
+from voxsieve.compensation import inner_products
+from voxsieve.gmm import Alignment
+from voxsieve.jit import inline, kernel
+from voxsieve.model import Model
+from voxsieve.rescoring import llr
+from voxsieve.template import Templates
+from voxsieve.traits import TRAITS, traits
+from voxsieve.voiceprint import Voiceprint
+
+SCORES = ("llr", "supervector", "embedding")
+CIRCUMSTANCES = (
+    *("overlap", "same channel", "colour distance", "treble distance"),
+    *(f"probe {trait}" for trait in TRAITS),
+    *(f"speaker {trait}" for trait in TRAITS),
+    "order",
+)
+EVIDENCE = SCORES + CIRCUMSTANCES
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """Everything about a query's speech that does not depend on the gallery."""
+
+    voiceprint: Voiceprint
+    alignment: Alignment
+    embedder_frames: int
+    supervector: Floats
+    scaled: Floats  # These three are what `Channels.split` returns.
+    channel: Floats
+    length: float
+    traits: Floats
+
+    @classmethod
+    def of(cls, model: Model, voiceprint: Voiceprint, alignment: Alignment, embedder_frames: int) -> "Probe":
+        supervector = voiceprint.statistics.supervector(model.match.relevance)
+        split = model.channels.split(supervector, model.population, model.gmm.weights)
+        return cls(
+            voiceprint, alignment, embedder_frames, supervector, *split, traits(model, voiceprint, split[2])
+        )
+
+
+def evidence(model: Model, probe: Probe, templates: Templates) -> Floats:
+    """(templates, EVIDENCE). Each row depends on its own template alone."""
+    v, t = probe.voiceprint, templates
+    offsets, steps = t["offsets"], t["steps"]
+    ratios = llr(model.gmm, probe.alignment, offsets, steps)
+    products = inner_products(probe.scaled, model.population, model.gmm.weights, offsets, steps)
+    mine = v.statistics.counts, v.embedding, v.colour, probe.channel, probe.traits
+    theirs = t["counts"], t["embedding"], t["colour"], t["channel"], t["traits"]
+    return _evidence(ratios, products, probe.length * t["length"], mine, theirs)
+
+
+@inline
+def _dot(a: Floats, b: Floats) -> float:
+    summed = np.float32(0)
+    for i in range(len(a)):
+        summed += a[i] * b[i]
+    return summed
+
+
+@inline
+def _cosine(a: Floats, b: Floats) -> float:
+    return _dot(a, b) / np.sqrt(_dot(a, a) * _dot(b, b) + 1e-20)
+
+
+@kernel
+def _evidence(
+    ratios: Floats, products: Floats, lengths: Floats, mine: tuple[Floats, ...], theirs: tuple[Floats, ...]
+) -> Floats:
+    counts, embedding, colour, channel, own = mine
+    result = np.empty((len(ratios), len(SCORES) + len(CIRCUMSTANCES)), np.float32)
+    for s in range(len(ratios)):
+        row, their_counts, their_channel = result[s], theirs[0][s], theirs[3][s]
+        row[0] = ratios[s]
+        row[1] = (products[s] - _dot(channel, their_channel)) / lengths[s]
+        row[2] = _cosine(embedding, theirs[1][s])
+        overlap = np.float32(0)
+        for g in range(len(counts)):
+            overlap += np.sqrt(counts[g] * their_counts[g])
+        row[3] = overlap / np.sqrt(counts.sum() * their_counts.sum() + 1e-20)
+        row[4] = _cosine(channel, their_channel)
+        difference = colour - theirs[2][s]
+        row[5] = np.log(0.1 + difference.std())
+        row[6] = abs(difference[len(colour) * 3 // 5 :].mean() - difference[: len(colour) * 2 // 5].mean())
+        for i in range(len(own)):
+            row[7 + i], row[7 + len(own) + i] = own[i], theirs[4][s, i]
+        row[-1] = np.log(len(counts))
+    return result

@@ -1,0 +1,73 @@
+"""What an enrolment tells the user: whether there is enough speech, and what looks wrong."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from voxsieve import query, template
+from voxsieve.enrolment import Heard
+from voxsieve.errors import TooLittleSpeechError
+from voxsieve.evidence import Probe, evidence
+from voxsieve.model import Model
+from voxsieve.options import SHORTLIST
+from voxsieve.roster import Roster
+from voxsieve.template import Templates
+
+LEAST_SPEECH_S = 3.0
+ENOUGH_SPEECH_S = 20.0
+_CLIPPED = 0.001  # Of the samples.
+_ANOTHER_PERSON = -2.5  # Log odds.
+_ALREADY_RATE = 0.002  # The share of new voices that are taken for an enrolled one.
+
+
+def require_enough(heard: Sequence[Heard], earlier_s: float = 0.0) -> None:
+    seconds = earlier_s + sum(one.voiceprint.speech_s for one in heard)
+    if not heard:
+        raise TooLittleSpeechError("an enrolment needs at least one recording")
+    if seconds < LEAST_SPEECH_S:
+        raise TooLittleSpeechError(
+            f"{seconds - 0.05:.1f} s of speech is too little to enrol: "
+            f"give at least {LEAST_SPEECH_S:.0f} s, and {ENOUGH_SPEECH_S:.0f} s if you can"
+        )
+
+
+def warnings(
+    roster: Roster,
+    name: str,
+    heard: Sequence[Heard],
+    probes: Sequence[Probe | None],
+    earlier: Templates | None,
+) -> tuple[str, ...]:
+    """`probes` holds each recording as a query would analyse it, or None for one that is too short."""
+    found = [f"{one.label} is clipped; record more quietly" for one in heard if one.clipped > _CLIPPED]
+    found += (
+        f"{label} sounds like another person than the rest"
+        for label in _odd(roster.model, heard, probes, earlier)
+    )
+    longest = max(filter(None, probes), key=lambda probe: probe.voiceprint.speech_s, default=None)
+    if longest and roster.size:
+        names, log_odds = query.score(roster, longest, roster.shortlist(longest, SHORTLIST))
+        threshold = roster.model.calibration.threshold(_ALREADY_RATE, roster.size) + roster.site_offset
+        found += (
+            f"this voice seems to be enrolled as {other!r} too; identify names neither of two that are too close"
+            for other, odds in zip(names, log_odds, strict=True)
+            if other != name and odds >= threshold
+        )
+    return tuple(found)
+
+
+def _odd(
+    model: Model, heard: Sequence[Heard], probes: Sequence[Probe | None], earlier: Templates | None
+) -> Iterator[str]:
+    """The recordings that do not match the template of all the other speech."""
+    voiceprints = [one.voiceprint for one in heard]
+    if earlier is not None:
+        voiceprints.append(template.unpack(model, earlier[0]))
+    before = list(accumulate(voiceprints, operator.add))
+    after = list(accumulate(reversed(voiceprints), operator.add))[::-1]
+    for i, probe in enumerate(probes):
+        others = before[max(i - 1, 0) : i] + after[i + 1 : i + 2]
+        if probe and others:
+            rest = template.pack(model, sum(others[1:], others[0]))
+            if model.calibration.log_odds(evidence(model, probe, rest))[0] < _ANOTHER_PERSON:
+                yield heard[i].label

@@ -1,0 +1,23 @@
+"""Speakers' names: any script, one spelling each, and nothing that a terminal would act on."""
+
+import unicodedata
+
+from voxsieve.errors import BadNameError
+
+MAX_NAME_BYTES = 128
+_DIRECTION_CONTROLS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+
+
+def checked(name: str) -> str:
+    """The name as it is stored: composed (NFC), without space around it."""
+    if not isinstance(name, str):
+        raise BadNameError(f"a name must be text, not {type(name).__name__}")
+    if len(name) <= 4 * MAX_NAME_BYTES:
+        if any(unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") or c in _DIRECTION_CONTROLS for c in name):
+            raise BadNameError(f"the name {name!a} holds a control character, or is not valid text")
+        name = unicodedata.normalize("NFC", name).strip()
+        if not name:
+            raise BadNameError("a name cannot be empty")
+        if len(name.encode()) <= MAX_NAME_BYTES:
+            return name
+    raise BadNameError(f"a name may take at most {MAX_NAME_BYTES} bytes of UTF-8")

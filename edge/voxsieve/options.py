@@ -1,0 +1,37 @@
+"""The options of a query, checked at the door."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+from voxsieve.errors import OptionError
+
+SHORTLIST = 15
+STRANGER_RATE = 0.01
+
+
+@dataclass(frozen=True)
+class QueryOptions:
+    top: int = 5
+    shortlist: int | None = None
+    decimate: str | None = None
+    order: int | None = None
+    budget_ms: float | None = None
+    budget_gaussian_frames: int | None = None
+    stranger_rate: float = STRANGER_RATE
+
+    def __post_init__(self) -> None:
+        for name in ("top", "shortlist", "order", "budget_gaussian_frames"):
+            value = getattr(self, name)
+            if (value is not None or name == "top") and not (
+                isinstance(value, int | Integral) and value >= 1
+            ):
+                raise OptionError(f"{name} must be a whole number from 1, not {value!r}")
+        if self.decimate is not None and not isinstance(self.decimate, str):
+            raise OptionError(f'decimate must be text such as "fixed:4", not {self.decimate!r}')
+        budget, rate = self.budget_ms, self.stranger_rate
+        if budget is not None and not (isinstance(budget, float | Real) and budget > 0):
+            raise OptionError(f"budget_ms must be a number above 0, not {budget!r}")
+        if budget is not None and self.budget_gaussian_frames is not None:
+            raise OptionError("give budget_ms or budget_gaussian_frames, not both")
+        if not (isinstance(rate, float | Real) and 1e-6 <= rate <= 0.5):
+            raise OptionError(f"stranger_rate is a share from 0.000001 to 0.5 (0.01 is 1%), not {rate!r}")

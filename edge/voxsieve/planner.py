@@ -1,0 +1,99 @@
+"""Chooses the effort that a budget allows.
+
+The rungs give things up in the order in which they cost least accuracy: the GMM's frames, then the
+embedder's, then the shortlist, and the model's order last.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from voxsieve.audio import FRAMES_PER_S, Audio
+from voxsieve.decimation import parse
+from voxsieve.errors import OptionError
+from voxsieve.options import SHORTLIST, QueryOptions
+from voxsieve.query import Effort
+from voxsieve.reduction import MIN_ORDER
+
+LENGTHS_S = (0.6, 1.5, 3.6, 9.0)  # Of the excerpts whose cost is measured.
+_HEADROOM = 0.85  # The share of a budget that is planned for.
+_FEWEST_FRAMES = 40  # Below this, a lower order beats fewer frames.
+_EMBEDDER_FRAMES = 4  # For each frame of the GMM, under a budget in Gaussians × frames.
+
+
+@dataclass(frozen=True)
+class _Rung:
+    step: int
+    shortlist: int
+    order_divisor: int
+    worth_s: float  # Where the budget buys less audio than this, the next rung is better.
+
+
+_RUNGS = (
+    _Rung(1, SHORTLIST, 1, 8.0),
+    _Rung(2, SHORTLIST, 1, 2.0),
+    _Rung(3, 8, 1, 0.9),
+    _Rung(3, 8, 4, LENGTHS_S[0]),
+)
+
+Costs = Callable[[Effort], list[float]]  # Milliseconds at `LENGTHS_S`.
+
+
+def asked(options: QueryOptions) -> Effort:
+    """The effort that the options ask for, before any budget."""
+    return Effort(parse(options.decimate), options.shortlist or SHORTLIST, options.order)
+
+
+def rungs(options: QueryOptions, order: int) -> list[Effort]:
+    """Each rung's effort. What the user chose stays as it is."""
+    return [
+        Effort(
+            parse(options.decimate or f"fixed:{rung.step}"),
+            options.shortlist or rung.shortlist,
+            options.order or min(order, max(MIN_ORDER, order // rung.order_divisor)),
+        )
+        for rung in _RUNGS
+    ]
+
+
+def floor_ms(options: QueryOptions, order: int, costs: Costs) -> float:
+    """The smallest budget that `for_time` accepts."""
+    return math.ceil(100 * min(costs(effort)[0] for effort in rungs(options, order)) / _HEADROOM) / 100
+
+
+def for_time(options: QueryOptions, order: int, costs: Costs) -> Callable[[Audio], Effort]:
+    """The efforts for `options.budget_ms`, which depend only on a recording's length."""
+    assert options.budget_ms is not None
+    allowed_ms, choices = _HEADROOM * options.budget_ms, []
+    for rung, effort in zip(_RUNGS, rungs(options, order), strict=True):
+        times = np.maximum.accumulate(costs(effort))
+        if allowed_ms >= times[0]:
+            beyond = max(0, allowed_ms - times[-1]) * LENGTHS_S[-1] / times[-1]
+            seconds = float(np.interp(allowed_ms, times, LENGTHS_S) + beyond)
+            choices.append((rung.worth_s, seconds, replace(effort, audio_s=min(seconds, 1e9))))
+            if seconds >= rung.worth_s:
+                break
+    if not choices:
+        floor = floor_ms(options, order, costs)
+        raise OptionError(
+            f"a budget of {options.budget_ms:g} ms is below this machine's floor of {floor:g} ms"
+        )
+    longest = max(choices, key=lambda choice: choice[1])[2]
+    return lambda audio: next((e for worth_s, s, e in choices if s >= min(worth_s, audio.seconds)), longest)
+
+
+def for_work(options: QueryOptions, order: int) -> Effort:
+    """The effort for `options.budget_gaussian_frames`. It is the same on every machine."""
+    budget, effort = options.budget_gaussian_frames, asked(options)
+    assert budget is not None
+    order = options.order or order
+    while options.order is None and budget // order < _FEWEST_FRAMES and order // 2 >= MIN_ORDER:
+        order //= 2
+    frames = budget // order
+    if frames < _FEWEST_FRAMES // 2:
+        floor = order * (_FEWEST_FRAMES // 2)
+        raise OptionError(f"a budget of {budget} Gaussians × frames is below the floor of {floor}")
+    decimation = replace(effort.decimation, most=min(frames, effort.decimation.most))
+    return Effort(decimation, effort.shortlist, order, min(frames, 10**9) * _EMBEDDER_FRAMES / FRAMES_PER_S)

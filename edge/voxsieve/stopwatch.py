@@ -1,0 +1,60 @@
+"""Times the stages of a query, for `voxsieve bench` and the benchmarks."""
+
+import resource
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from voxsieve.audio import Audio, to_mono
+from voxsieve.decision import ranked
+from voxsieve.evidence import Probe, evidence
+from voxsieve.options import SHORTLIST
+from voxsieve.roster import Roster
+from voxsieve.statistics import Statistics
+from voxsieve.voiceprint import measure
+
+Value = TypeVar("Value")
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._times: dict[str, list[float]] = defaultdict(list)
+
+    def __call__(self, label: str, work: Callable[..., Value], *args: Any) -> Value:
+        start = time.thread_time()
+        value = work(*args)
+        self._times[label].append(1000 * (time.thread_time() - start))
+        return value
+
+    def medians_ms(self) -> dict[str, float]:
+        return {label: float(np.median(times)) for label, times in self._times.items()}
+
+
+def stages_ms(roster: Roster, clips: Sequence[Audio]) -> dict[str, float]:
+    """The median CPU time of each stage, over clips that hold speech."""
+    model, timed = roster.model, Stopwatch()
+    prints = [measure(model, model.features(to_mono(clip)))[0] for clip in clips]
+    for clip, voiceprint in zip(clips, prints, strict=True):
+        features = timed("features", model.features, timed("audio", to_mono, clip))
+        if model.embedder:
+            timed("embedder", model.embedder, features.bands)
+        alignment = timed("UBM", model.gmm.align, features.cepstra, model.match.best_gaussians)
+        timed("statistics", Statistics.of, model.gmm, alignment)
+        probe = timed("compensation", Probe.of, model, voiceprint, alignment, len(features.bands))
+        slots = timed(
+            "pre-screen", roster.screen.shortlist, timed("bits", roster.probe_bits, probe), SHORTLIST
+        )
+        names, templates = timed("templates", roster.templates, slots.tolist())
+        log_odds = model.calibration.log_odds(timed("rescoring", evidence, model, probe, templates))
+        timed("decision", ranked, names, log_odds, roster.size, 5)
+    return timed.medians_ms()
+
+
+def peak_memory_mb() -> float:
+    return (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    )
