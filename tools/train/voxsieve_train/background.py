@@ -1,0 +1,129 @@
+"""The GMM side of a model: the background model, the population mean, and the channel directions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from voxsieve.arrays import Floats, padded, quantise
+from voxsieve.audio import HOP, RATE
+from voxsieve.compensation import Channels
+from voxsieve.features import front_end
+from voxsieve.gmm import Gmm
+from voxsieve.settings import Preset
+from voxsieve.statistics import Statistics
+from voxsieve_train import em
+from voxsieve_train.augment import Augmenter
+from voxsieve_train.batch import in_parallel, progress
+from voxsieve_train.corpus import CorpusError
+from voxsieve_train.store import Voice
+
+_PIECE = 5 * RATE  # Samples that are normalised together, about as in a query.
+_LEAST_FRAMES = 10  # For each Gaussian.
+_POPULATION_SAMPLES = 30 * RATE
+_CHANNEL_PASSES, _CHANNEL_GROUPS, _GROUP = 3, 1500, 4
+
+
+@dataclass(frozen=True)
+class Recipe:
+    preset: Preset
+    order: int = 256
+    iterations: int = 20
+    frames: int = 500_000  # The most that EM sees, which bounds its memory.
+    speaker_cap_s: float = 60.0  # The most speech that one speaker gives.
+    channel_rank: int = 32
+    augmenter: Augmenter | None = None
+    seed: int = 0
+    jobs: int = -1
+
+    def cepstra(self, samples: Floats, rng: np.random.Generator, simulated_share: float) -> Floats:
+        if self.augmenter and rng.random() < simulated_share:
+            samples = self.augmenter.channel(rng)(samples, rng)
+        return front_end(self.preset.front)(samples).cepstra
+
+    def supervector(self, gmm: Gmm, cepstra: Floats) -> Floats:
+        match = self.preset.match
+        return Statistics.of(gmm, gmm.align(cepstra, match.best_gaussians)).supervector(match.relevance)
+
+
+def sample_frames(voices: Sequence[Voice], recipe: Recipe) -> Floats:
+    """At most `recipe.frames` padded frames in random order, with each speaker's share capped."""
+    lengths = [min(voice.length, int(recipe.speaker_cap_s * RATE)) for voice in voices]
+    share = min(1.0, recipe.frames * HOP / sum(lengths))
+
+    def frames_of(index: int) -> Floats:
+        rng, voice = np.random.default_rng([recipe.seed, 0, index]), voices[index]
+        pieces = max(1, round(lengths[index] / _PIECE))
+        starts = np.arange(pieces) * (voice.length // pieces)
+        samples = (voice.samples(int(start), max(1, lengths[index] // pieces)) for start in starts)
+        cepstra = np.concatenate([recipe.cepstra(piece, rng, 0.5) for piece in samples])
+        return cepstra[rng.random(len(cepstra)) < share]
+
+    frames, count = np.empty((recipe.frames, padded(recipe.preset.front.dimensions)), np.float32), 0
+    for found in in_parallel(frames_of, range(len(voices)), "features", recipe.jobs):
+        kept = found[: len(frames) - count]
+        frames[count : count + len(kept)], count = kept, count + len(kept)
+    rows = frames[:count].view(f"V{frames.strides[0]}").ravel()
+    np.random.default_rng(recipe.seed).shuffle(rows)
+    return frames[:count]
+
+
+def fit_gmm(voices: Sequence[Voice], recipe: Recipe) -> Gmm:
+    frames = sample_frames(voices, recipe)
+    if len(frames) < _LEAST_FRAMES * recipe.order:
+        raise CorpusError(
+            f"{len(frames)} frames of speech are too few for {recipe.order} Gaussians; "
+            "add recordings, or lower --components"
+        )
+    steps = em.fit(
+        frames, recipe.preset.front.dimensions, recipe.order, recipe.iterations, recipe.seed, recipe.jobs
+    )
+    *_, (gmm, _) = progress(steps, "EM", len(em.orders(recipe.order, recipe.iterations)))
+    return gmm
+
+
+def population_mean(gmm: Gmm, voices: Sequence[Voice], recipe: Recipe) -> Floats:
+    """μ: the mean of the speakers' supervectors."""
+
+    def supervector(voice: Voice) -> Floats:
+        samples = voice.samples(0, min(voice.length, _POPULATION_SAMPLES))
+        return recipe.supervector(gmm, front_end(recipe.preset.front)(samples).cepstra)
+
+    summed = sum(
+        in_parallel(supervector, voices, "population mean", recipe.jobs), np.zeros(gmm.centres.shape)
+    )
+    return (summed / len(voices)).astype(np.float32)
+
+
+def channel_directions(gmm: Gmm, voices: Sequence[Voice], recipe: Recipe) -> Channels:
+    """The main directions in which a speaker's supervector moves with the words and the channel.
+
+    Subspace iteration on fresh samples finds them without holding the samples or their covariance.
+    """
+    size, rank = gmm.centres.size, recipe.channel_rank
+    if not rank:
+        return Channels(*quantise(np.zeros((0, size))))
+    voices = [voice for voice in voices if voice.length > 1.5 * _PIECE] or voices
+    groups = min(_CHANNEL_GROUPS, 8 * len(voices))
+    basis = np.random.default_rng(recipe.seed).standard_normal((size, 3 * rank), np.float32)
+
+    def deviations(draw: int) -> Floats:
+        rng = np.random.default_rng([recipe.seed, 1, draw])
+        voice = voices[rng.integers(len(voices))]
+        starts = (rng.integers(voice.length) + np.arange(_GROUP) * voice.length // _GROUP) % voice.length
+        pieces = (recipe.cepstra(voice.samples(int(start), _PIECE), rng, 0.6) for start in starts)
+        scaled = (
+            np.array([recipe.supervector(gmm, piece) for piece in pieces]) * np.sqrt(gmm.weights)[:, None]
+        )
+        return (scaled - scaled.mean(axis=0)).reshape(_GROUP, size)
+
+    for turn in range(_CHANNEL_PASSES):
+        image, held = np.zeros_like(basis), []
+        draws = range(turn * groups, (turn + 1) * groups)
+        for done, rows in enumerate(in_parallel(deviations, draws, f"channels {turn + 1}", recipe.jobs), 1):
+            held.append(rows)
+            if len(held) == 16 or done == groups:
+                block, held = np.concatenate(held), []
+                image += block.T @ (block @ basis)
+        basis = np.linalg.svd(image, full_matrices=False)[0]
+    return Channels(*quantise(basis.T[:rank]))

@@ -1,0 +1,1 @@
+"""Training and export of the embedder. Only this package needs PyTorch."""
