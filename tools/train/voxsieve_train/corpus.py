@@ -1,30 +1,41 @@
 """Corpora: who speaks in which recording."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from operator import attrgetter
 from pathlib import Path
 
-from voxsieve.audio import Audio, read, recordings_in
-from voxsieve.errors import VoxsieveError
+from voxsieve.audio import SUFFIXES
+from voxsieve_train.corpora import folder, kaldi, table
+from voxsieve_train.corpora.recording import Clip, CorpusError, Held, Recording
 
-
-class CorpusError(VoxsieveError):
-    """A corpus cannot be read, or holds too little for the job."""
-
-
-@dataclass(frozen=True)
-class Recording:
-    speaker: str
-    path: Path
-    start_s: float = 0.0
-    end_s: float | None = None
-
-    def read(self) -> Audio:
-        return read(self.path, self.start_s, self.end_s)
+__all__ = ["Clip", "CorpusError", "Held", "Recording", "read_corpora", "read_corpus"]
 
 
 def read_corpus(path: Path) -> list[Recording]:
     """The corpus's recordings, sorted by speaker."""
-    files = recordings_in(path)
-    if not files:
+    return read_corpora([path])
+
+
+def read_corpora(paths: Iterable[Path]) -> list[Recording]:
+    """Several corpora as one, sorted by speaker. A name is one speaker in all of them; repeats count once."""
+    found = dict.fromkeys(recording for path in paths for recording in _read(path))
+    return sorted(found, key=attrgetter("speaker"))
+
+
+def _read(path: Path) -> list[Recording]:
+    if not path.exists():
+        raise CorpusError(f"the corpus {path} does not exist")
+    if path.is_dir():
+        is_kaldi = (path / "wav.scp").exists() or (path / "utt2spk").exists()
+        recordings = kaldi.read(path) if is_kaldi else folder.read(path)
+    elif path.suffix.lower() in SUFFIXES:
+        raise CorpusError(
+            f"{path} is one recording; give a folder with a folder for each speaker, or a table"
+        )
+    elif path.name in ("wav.scp", "utt2spk", "segments"):
+        recordings = kaldi.read(path.parent)
+    else:
+        recordings = table.read(path)
+    if not recordings:
         raise CorpusError(f"{path} holds no recordings")
-    return [Recording(file.relative_to(path).parts[0], file) for file in files]
+    return recordings

@@ -1,0 +1,57 @@
+"""Enrols a whole corpus, one speaker at a time, as a gallery would."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
+from typing import TypeVar
+
+from voxsieve import enrolment, guidance, query
+from voxsieve.audio import Audio
+from voxsieve.console import note
+from voxsieve.enrolment import Heard
+from voxsieve.errors import BadNameError, TooLittleSpeechError
+from voxsieve.evidence import Probe
+from voxsieve.model import Model
+from voxsieve.names import checked
+from voxsieve.roster import Roster, Speaker
+from voxsieve_train.batch import skipping_bad
+from voxsieve_train.corpus import Clip, CorpusError
+
+Output = TypeVar("Output")
+_COMPARED = query.Effort(audio_s=8.0)
+
+
+def enrol(model: Model, clips: Sequence[Clip], jobs: int = -1, *, warn: bool = False) -> Iterator[Speaker]:
+    """The speakers, sorted by name. `warn` names the recordings that are clipped or of another person."""
+
+    def hear(audio: Audio) -> tuple[Heard, Probe | None]:
+        probe = query.analyse(model, audio, _COMPARED) if warn else None
+        return enrolment.hear(model, audio), probe if isinstance(probe, Probe) else None
+
+    nobody = Roster.of(model, [])
+    for name, pairs in by_speaker(hear, lambda pair: pair[0], clips, jobs):
+        heard, probes = zip(*pairs, strict=True)
+        for warning in guidance.warnings(nobody, name, heard, probes, None) if warn else ():
+            note(f"warning: {name}: {warning}")
+        yield Speaker(name, *enrolment.combine(model, heard))
+
+
+def by_speaker(
+    hear: Callable[[Audio], Output], heard_in: Callable[[Output], Heard], clips: Sequence[Clip], jobs: int
+) -> Iterator[tuple[str, list[Output]]]:
+    """What `hear` gives for each speaker's recordings. Whom a gallery would refuse is named and skipped."""
+    clips, kept = sorted(clips, key=attrgetter("speaker")), 0
+    done = skipping_bad(lambda clip: hear(clip.read()), clips, "recordings to enrol", jobs)
+    for speaker, group in groupby(done, lambda pair: pair[0].speaker):
+        outputs = [output for _, output in group]
+        try:
+            name = checked(speaker)
+            guidance.require_enough([heard_in(output) for output in outputs])
+        except (BadNameError, TooLittleSpeechError) as error:
+            note(f"skipped: the speaker {speaker}: {error}")
+            continue
+        kept += 1
+        yield name, outputs
+    if not kept:
+        raise CorpusError("no speaker of the corpus could be enrolled")
+    note(f"speakers: {kept} enrolled, {len({clip.speaker for clip in clips}) - kept} skipped")

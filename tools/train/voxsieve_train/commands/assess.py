@@ -1,0 +1,141 @@
+"""`enroll` and `evaluate`, and through `sweep` the papers' experiments."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from voxsieve import console
+from voxsieve.commands import add_command
+from voxsieve.errors import OptionError
+from voxsieve_train.commands import sweep
+from voxsieve_train.commands.shared import (
+    add_corpora,
+    add_run_options,
+    corpora,
+    counts,
+    described,
+    emit_tables,
+)
+
+if TYPE_CHECKING:
+    from voxsieve.model import Model
+    from voxsieve.options import QueryOptions
+    from voxsieve_train.corpus import Recording
+
+_MODEL_HELP = "a model's name or file (default: default)"
+
+
+def add_parsers(commands: Any) -> None:
+    parser = add_command(
+        commands, "enroll", _enroll, "enrol a corpus into STEM.npz and STEM.bits", gallery=False
+    )
+    parser.add_argument("corpus", nargs="+", type=Path, metavar="CORPUS")
+    parser.add_argument("--out", required=True, metavar="STEM", help="for `voxsieve import STEM.npz`")
+    parser.add_argument("--model", default="default", help=_MODEL_HELP)
+    add_run_options(parser)
+
+    parser = add_command(commands, "evaluate", _evaluate, "measure how well a model works", gallery=False)
+    add_corpora(parser)
+    parser.add_argument("--model", default="default", help=_MODEL_HELP)
+    protocol = parser.add_mutually_exclusive_group()
+    protocol.add_argument(
+        "--households", type=counts, default=(1, 5, 20), metavar="N,N", help="sizes (default: 1,5,20)"
+    )
+    protocol.add_argument(
+        "--trials", type=Path, metavar="FILE", help="score only a list of '1 A B' or 'A B target' lines"
+    )
+    parser.add_argument("--report", type=Path, metavar="DIR", help="write report.html and scores.csv here")
+    add_run_options(parser)
+    console.add_query_options(parser)
+    sweep.add_parsers(commands)
+
+
+def _enroll(args: argparse.Namespace) -> int:
+    from voxsieve import model_file, transfer
+    from voxsieve_train import bulk
+    from voxsieve_train.corpus import read_corpora
+
+    content = model_file.content_of(args.model)
+    speakers = bulk.enrol(
+        model_file.from_bytes(content, args.model), read_corpora(args.corpus), args.jobs, warn=True
+    )
+    count = transfer.write(args.out, content, speakers, replace=args.force)
+    files = [str(path) for path in transfer.paths(args.out)]
+    console.emit(
+        args, {"speakers": count, "files": files}, f"enrolled {count} speakers in {' and '.join(files)}"
+    )
+    return console.DONE
+
+
+def _evaluate(args: argparse.Namespace) -> int:
+    from voxsieve import model_file
+    from voxsieve.options import QueryOptions
+    from voxsieve_train.evaluation import bench
+
+    model, options = model_file.load(args.model), QueryOptions(**console.query_options(args))
+    if args.trials and options.shortlist:
+        raise OptionError("a trial list names whom to score, so --shortlist does not apply")
+    bench.check(model, options)
+    (_verify if args.trials else _identify)(
+        args, model, options, *corpora(args, may_overlap=bool(args.trials))
+    )
+    return console.DONE
+
+
+def _identify(
+    args: argparse.Namespace,
+    model: "Model",
+    options: "QueryOptions",
+    enroll: Sequence["Recording"],
+    probes: Sequence["Recording"],
+) -> None:
+    from voxsieve_train import bulk
+    from voxsieve_train.evaluation import display
+    from voxsieve_train.evaluation.identification import evaluate
+    from voxsieve_train.evaluation.scores import require_size
+    from voxsieve_train.report.output import SCORES, Report
+
+    require_size(len(probes), len({recording.speaker for recording in enroll}))
+    report = args.report and Report(args.report, [SCORES], args.force)
+    speakers = bulk.enrol(model, enroll, args.jobs)
+    evaluation = evaluate(
+        model, speakers, probes, options=options, households=args.households, jobs=args.jobs
+    )
+    tables = display.identification_tables(evaluation)
+    emit_tables(args, evaluation.figures(), tables)
+    if report:
+        sections = [*tables, *display.identification_details(evaluation)]
+        report.write(
+            "voxsieve: identification",
+            _inputs(args),
+            sections,
+            display.identification_rows(evaluation.scores),
+        )
+
+
+def _verify(
+    args: argparse.Namespace,
+    model: "Model",
+    options: "QueryOptions",
+    enroll: Sequence["Recording"],
+    probes: Sequence["Recording"],
+) -> None:
+    from voxsieve_train.evaluation import display, trial_list
+    from voxsieve_train.evaluation.verification import verify
+    from voxsieve_train.report.output import SCORES, Report
+
+    listed = trial_list.read(args.trials, enroll, probes)
+    report = args.report and Report(args.report, [SCORES], args.force)
+    verification = verify(model, listed, options, args.jobs)
+    tables = display.verification_tables(verification)
+    emit_tables(args, verification.figures(), tables)
+    if report:
+        sections = [*tables, *display.verification_details(verification)]
+        report.write(
+            "voxsieve: verification", _inputs(args), sections, display.verification_rows(verification)
+        )
+
+
+def _inputs(args: argparse.Namespace) -> dict[str, str]:
+    return described(args, "enroll", "probe", "trials", "model", *console.query_options(args))

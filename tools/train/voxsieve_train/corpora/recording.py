@@ -1,0 +1,56 @@
+"""One speaker's recording, in a file or in memory."""
+
+import unicodedata
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+from voxsieve.audio import Audio, read
+from voxsieve.errors import VoxsieveError
+
+
+class CorpusError(VoxsieveError):
+    """A corpus cannot be read, or holds too little for the job."""
+
+
+def spelled(name: str) -> str:
+    """One spelling for a name, whether a file system or an editor composed it or not."""
+    return unicodedata.normalize("NFC", name).strip()
+
+
+@dataclass(frozen=True)
+class Recording:
+    speaker: str
+    path: Path
+    start_s: float = 0.0
+    end_s: float | None = None
+    key: str = field(default="", repr=False, compare=False)  # What its corpus, and so a trial list, calls it.
+
+    @property
+    def label(self) -> str:
+        if not self.start_s and self.end_s is None:
+            return str(self.path)
+        end = "the end" if self.end_s is None else f"{self.end_s:.2f} s"
+        return f"{self.path} from {self.start_s:.2f} s to {end}"
+
+    def read(self) -> Audio:
+        audio = read(self.path, self.start_s, self.end_s)
+        return Audio(audio.samples, audio.rate, label=self.label)
+
+
+@dataclass(frozen=True, eq=False)
+class Held:
+    """Audio in memory, which enrolment and evaluation take in place of a `Recording`."""
+
+    speaker: str
+    audio: Audio
+
+    @property
+    def label(self) -> str:
+        return self.audio.label
+
+    def read(self) -> Audio:
+        return self.audio
+
+
+Clip: TypeAlias = Recording | Held

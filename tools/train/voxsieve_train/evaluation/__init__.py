@@ -1,0 +1,1 @@
+"""How well a model works: identification, households and verification, scored by the runtime."""

@@ -1,0 +1,83 @@
+"""A roster that many threads can put probes to, with the effort that the query options ask for."""
+
+import threading
+import time
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from voxsieve import model_file, planner, query
+from voxsieve.arrays import Floats
+from voxsieve.audio import Audio
+from voxsieve.costs import Profile
+from voxsieve.evidence import Probe, evidence
+from voxsieve.model import Model
+from voxsieve.options import QueryOptions
+from voxsieve.query import Effort
+from voxsieve.results import Result
+from voxsieve.roster import Roster, Speaker
+from voxsieve.template import Templates
+
+
+@dataclass(frozen=True, eq=False)
+class Analysed:
+    probe: Probe
+    effort: Effort
+    cpu_s: float
+
+
+def check(model: Model, options: QueryOptions) -> None:
+    """Refuse an order, a decimation or a repeatable budget that cannot be used, before any long work."""
+    Roster.of(model, []).at_order(_fixed_effort(model, options).order)
+
+
+def _fixed_effort(model: Model, options: QueryOptions) -> Effort:
+    if options.budget_gaussian_frames:
+        return planner.for_work(options, model.gmm.order)
+    return planner.asked(options)
+
+
+class Bench:
+    def __init__(self, model: Model, speakers: Sequence[Speaker], options: QueryOptions) -> None:
+        self.roster, self._options = Roster.of(model, speakers), options
+        self._lock = threading.Lock()  # A roster's caches serve one thread at a time.
+        self._plans: dict[tuple[float, int, str], Callable[[Audio], Effort]] = {}
+        self._templates: dict[int | None, Templates] = {}
+
+    def _effort(self, audio: Audio) -> Effort:
+        model = self.roster.model
+        if self._options.budget_ms is None:
+            return _fixed_effort(model, self._options)
+        form = float(audio.rate), audio.by_time.shape[1], audio.samples.dtype.str
+        if form not in self._plans:
+            costs = Profile(self.roster, zlib.crc32(model_file.to_bytes(model)), form)
+            self._plans[form] = planner.for_time(self._options, model.gmm.order, costs)
+        return self._plans[form](audio)
+
+    def analyse(self, audio: Audio) -> Analysed | None:
+        """None where the runtime would answer `no_speech` or `too_short`."""
+        with self._lock:
+            effort = self._effort(audio)
+            model = self.roster.at_order(effort.order)
+            if effort.order not in self._templates:
+                self._templates[effort.order] = self.roster.templates(range(self.roster.size), effort.order)[
+                    1
+                ]
+        start = time.thread_time()
+        probe = query.analyse(model, audio, effort)
+        return Analysed(probe, effort, time.thread_time() - start) if isinstance(probe, Probe) else None
+
+    def log_odds(self, analysed: Analysed, slots: list[int] | slice = slice(None)) -> Floats:
+        """What `query.score` gives for `slots`, without its copying and without holding up other threads."""
+        order = analysed.effort.order
+        model = self.roster.at_order(order)
+        return model.calibration.log_odds(evidence(model, analysed.probe, self._templates[order][slots]))
+
+    def identify(self, analysed: Analysed) -> tuple[Result, float]:
+        """The runtime's answer, and the whole query's CPU seconds."""
+        with self._lock:
+            start = time.thread_time()
+            result = query.search(
+                self.roster, analysed.probe, analysed.effort.shortlist, 1, self._options.stranger_rate
+            )
+            return result, analysed.cpu_s + time.thread_time() - start

@@ -1,0 +1,100 @@
+"""Verification trial lists, in VoxCeleb's form (`1 A B`) or Kaldi's (`A B target`)."""
+
+import csv
+import posixpath
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from voxsieve_train.corpora import text
+from voxsieve_train.corpora.recording import spelled
+from voxsieve_train.corpus import CorpusError, Recording
+
+_LABELS = {
+    **dict.fromkeys(("1", "target", "tgt", "true"), True),
+    **dict.fromkeys(("0", "nontarget", "non-target", "imp", "false"), False),
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    claimed: str
+    probe: Recording
+    same: bool
+
+
+@dataclass(frozen=True)
+class TrialList:
+    trials: list[Trial]
+    enrolments: dict[str, list[Recording]]  # What each claim's template is made of.
+
+
+def read(path: Path, enroll: Sequence[Recording], probes: Sequence[Recording]) -> TrialList:
+    """A is a speaker or one recording of `enroll`, and B is a recording of `probes`."""
+    speakers: dict[str, list[Recording]] = defaultdict(list)
+    for recording in enroll:
+        speakers[recording.speaker].append(recording)
+    enrollable, probeable, rows = _by_key(enroll), _by_key(probes), _rows(path)
+    # A name may be 0 or 1 too, so the label's place is settled by the list as a whole.
+    last = sum(row[2].lower() in _LABELS for _, row in rows) >= sum(
+        row[0].lower() in _LABELS for _, row in rows
+    )
+
+    found = TrialList([], {})
+    for number, (where, row) in enumerate(rows):
+        claimed, probe, label = row if last else (*row[1:], row[0])
+        if label.lower() not in _LABELS:
+            if number == 0 and _key(probe) not in probeable:  # A header.
+                continue
+            raise CorpusError(f"{where}: {label!r} is no label; use 1 and 0, or target and nontarget")
+        if claimed not in found.enrolments:
+            found.enrolments[claimed] = speakers.get(claimed) or [
+                _one(enrollable, claimed, where, "--enroll")
+            ]
+        found.trials.append(Trial(claimed, _one(probeable, probe, where, "--probe"), _LABELS[label.lower()]))
+    if not found.trials:
+        raise CorpusError(f"{path} holds no trials")
+    return found
+
+
+def _rows(path: Path) -> list[tuple[str, list[str]]]:
+    rows = []
+    for where, line in text.entries(path):
+        row = line.split()
+        if len(row) != 3 or '"' in line or row[0][-1] in ",;":
+            delimiter = next((mark for mark in "\t;," if mark in line), " ")
+            try:
+                row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            except csv.Error as error:
+                raise CorpusError(f"{where}: {error}") from error
+        if len(row := [cell for cell in map(spelled, row) if cell]) == 3:
+            rows.append((where, row))
+        elif row:
+            raise CorpusError(f"{where}: expected three fields, as in '1 A B' or 'A B target'")
+    return rows
+
+
+def _key(written: str) -> str:
+    return spelled(written).replace("\\", "/").removeprefix("./")
+
+
+def _by_key(recordings: Sequence[Recording]) -> dict[str, list[Recording]]:
+    """Recordings by their corpus's name for them; failing that by their path, file name or stem."""
+    exact, loose = defaultdict(list), defaultdict(list)
+    for recording in recordings:
+        key = _key(recording.key)
+        exact[key].append(recording)
+        stem = posixpath.splitext(key)[0]
+        for other in {stem, posixpath.basename(key), posixpath.basename(stem), _key(str(recording.path))}:
+            loose[other].append(recording)
+    return {**loose, **exact}
+
+
+def _one(known: dict[str, list[Recording]], written: str, where: str, corpus: str) -> Recording:
+    matches = known.get(written) or known.get(_key(written), [])
+    if not matches:
+        raise CorpusError(f"{where}: {written} is not in the {corpus} corpus")
+    if len(matches) > 1:
+        raise CorpusError(f"{where}: {written} could be {matches[0].label} or {matches[1].label}")
+    return matches[0]

@@ -1,0 +1,1 @@
+"""Tables and plots, and the forms that they take: text, SVG and one HTML page."""

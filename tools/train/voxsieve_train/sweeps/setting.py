@@ -1,0 +1,62 @@
+"""What both sweeps start from: a paper's model at each order, and its speakers and probes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from voxsieve import enrolment
+from voxsieve.arrays import Floats
+from voxsieve.audio import to_mono
+from voxsieve.enrolment import Heard
+from voxsieve.model import Model
+from voxsieve_train import background, bulk
+from voxsieve_train.background import Recipe
+from voxsieve_train.batch import skipping_bad
+from voxsieve_train.calibrate import uncalibrated
+from voxsieve_train.corpus import Clip, CorpusError
+from voxsieve_train.store import Voice
+
+
+@dataclass(frozen=True)
+class Setting:
+    voices: Sequence[Voice]  # To train on.
+    enroll: Sequence[Clip]
+    probes: Sequence[Clip]  # Sorted by speaker.
+    recipe: Recipe  # Its order is replaced by each of `orders`.
+    orders: Sequence[int]  # Ascending.
+
+    def models(self, *, with_population: bool) -> list[Model]:
+        """A model of each order. Only the bits need μ."""
+        found = []
+        for order in reversed(self.orders):  # Too little speech shows at the highest.
+            recipe = replace(self.recipe, order=order, channel_rank=0)
+            gmm = background.fit_gmm(self.voices, recipe)
+            population = np.zeros_like(gmm.centres)
+            if with_population:
+                population = background.population_mean(gmm, self.voices, recipe)
+            channels, preset = background.channel_directions(gmm, self.voices, recipe), recipe.preset
+            found.append(Model(preset.front, preset.match, gmm, population, channels, None, uncalibrated()))
+        return found[::-1]
+
+    def heard(self, models: Sequence[Model]) -> Iterator[tuple[str, list[Sequence[Heard]]]]:
+        """Each speaker's recordings as each model hears them. A recording is decoded once."""
+        for name, rows in bulk.by_speaker(
+            lambda audio: [enrolment.hear(model, audio) for model in models],
+            lambda row: row[0],
+            self.enroll,
+            self.recipe.jobs,
+        ):
+            yield name, list(zip(*rows, strict=True))
+
+    def probe_samples(self) -> Iterator[tuple[str, Floats]]:
+        """(speaker, samples) of each probe that can be read."""
+        for clip, samples in skipping_bad(
+            lambda c: to_mono(c.read()), self.probes, "probes", self.recipe.jobs
+        ):
+            yield clip.speaker, samples
+
+
+def require_trials(enrolled: set[str], probed: set[str]) -> None:
+    if len(enrolled) < 2 or not enrolled & probed:
+        raise CorpusError("a sweep needs two enrolled speakers, and a probe of one of them")
