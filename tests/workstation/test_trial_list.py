@@ -20,7 +20,7 @@ def read(tmp_path, text):
     [
         "1 1/x/1.wav target\n1 0/y/1.wav nontarget\n",
         "1 1 1/x/1.wav\n0 1 0/y/1.wav\n",
-        "\ufeffspeaker;probe;label\r\n1;1\\x\\1.wav;Target\r\n;;\r\n\r\n1;wav/0/y/1.wav;NONTARGET",
+        "\ufeffIn May\r\nA;B;label\r\n1;1\\x\\1.wav;Target\r\n;;\r\n\r\n1;wav/0/y/1.wav;NONTARGET",
         '# May\n"1", "1/x/1", "TRUE"\n1, ./0/y/1.wav, 0\n',
     ],
 )

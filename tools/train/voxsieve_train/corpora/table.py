@@ -100,4 +100,4 @@ def _rows(
 def _number(cell: str, delimiter: str) -> str:
     """A decimal comma becomes a point. Only semicolons settle that 1,234 has one; elsewhere it is refused."""
     ambiguous = delimiter != ";" and re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell)
-    return cell if ambiguous else cell.replace(",", ".")
+    return cell if ambiguous else re.sub(r"^(\d+),(\d+)$", r"\1.\2", cell)

@@ -52,6 +52,7 @@ def identification_tables(evaluation: Evaluation) -> list[Table]:
 
 def identification_details(evaluation: Evaluation) -> Iterator[Section]:
     scores = evaluation.scores
+    yield _confusions(scores)
     if len(evaluation.ranks["bits"]):
         at = list(range(1, min(len(scores.names), _CMC_RANKS) + 1))
         lines = [
@@ -61,7 +62,6 @@ def identification_details(evaluation: Evaluation) -> Iterator[Section]:
     yield from _error_plots(
         evaluation.det, scores.log_odds, metrics.same_speaker(scores.truth, len(scores.names))
     )
-    yield _confusions(scores)
 
 
 def identification_rows(scores: Scores) -> Iterator[ScoreRow]:

@@ -5,6 +5,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
 
 from voxsieve_train.corpora import text
@@ -35,18 +36,21 @@ def read(path: Path, enroll: Sequence[Recording], probes: Sequence[Recording]) -
     speakers: dict[str, list[Recording]] = defaultdict(list)
     for recording in enroll:
         speakers[recording.speaker].append(recording)
-    enrollable, probeable, rows = _by_key(enroll), _by_key(probes), _rows(path)
+    enrollable, probeable = _by_key(enroll), _by_key(probes)
+
+    def is_heading(entry: tuple[str, list[str]]) -> bool:
+        return not any(cell.lower() in _LABELS or _key(cell) in probeable for cell in entry[1])
+
+    rows = list(dropwhile(is_heading, _rows(path)))
     # A name may be 0 or 1 too, so the label's place is settled by the list as a whole.
-    last = sum(row[2].lower() in _LABELS for _, row in rows) >= sum(
-        row[0].lower() in _LABELS for _, row in rows
-    )
+    at_start, at_end = (sum(row[end].lower() in _LABELS for _, row in rows) for end in (0, -1))
 
     found = TrialList([], {})
-    for number, (where, row) in enumerate(rows):
-        claimed, probe, label = row if last else (*row[1:], row[0])
+    for where, row in rows:
+        if len(row) != 3:
+            raise CorpusError(f"{where}: expected three fields, as in '1 A B' or 'A B target'")
+        claimed, probe, label = row if at_end >= at_start else (*row[1:], row[0])
         if label.lower() not in _LABELS:
-            if number == 0 and _key(probe) not in probeable:  # A header.
-                continue
             raise CorpusError(f"{where}: {label!r} is no label; use 1 and 0, or target and nontarget")
         if claimed not in found.enrolments:
             found.enrolments[claimed] = speakers.get(claimed) or [
@@ -68,10 +72,8 @@ def _rows(path: Path) -> list[tuple[str, list[str]]]:
                 row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
             except csv.Error as error:
                 raise CorpusError(f"{where}: {error}") from error
-        if len(row := [cell for cell in map(spelled, row) if cell]) == 3:
+        if row := [cell for cell in map(spelled, row) if cell]:
             rows.append((where, row))
-        elif row:
-            raise CorpusError(f"{where}: expected three fields, as in '1 A B' or 'A B target'")
     return rows
 
 

@@ -12,15 +12,8 @@ from scipy.special import ndtri
 
 from voxsieve_train.report.sections import Plot
 
-_COLOURS = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#444444",
-)  # Safe for the colour-blind.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#444444")  # Safe for the colour-blind.
+_DASHES = ("-", "--", ":")  # Curves that coincide all stay visible.
 _MOST_MARKERS = 16
 _DET_TICKS = (0.01, 0.1, 0.5, 2, 5, 10, 20, 40, 60, 80)
 
@@ -34,10 +27,12 @@ def svg(plot: Plot) -> bytes:
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "voxsieve", "text.parse_math": False}):
         figure = Figure((5.4, 3.8), layout="constrained")
         axes = figure.subplots()
-        for line, colour, marker in zip(plot.lines, cycle(_COLOURS), cycle("os^Dvx+")):
+        for line, colour, marker, dashes in zip(
+            plot.lines, cycle(_COLOURS), cycle("os^Dvx+"), cycle(_DASHES)
+        ):
             x, y = (_deviates(line.x), _deviates(line.y)) if plot.scale == "probit" else (line.x, line.y)
             shape = marker if len(x) <= _MOST_MARKERS else ""
-            axes.plot(x, y, color=colour, marker=shape, markersize=4, linewidth=1.5, label=line.label)
+            axes.plot(x, y, color=colour, marker=shape, markersize=4, linestyle=dashes, label=line.label)
         _scale(axes, plot)
         axes.set(title=plot.title, xlabel=plot.x_label, ylabel=plot.y_label)
         axes.spines[["top", "right"]].set_visible(False)
