@@ -18,9 +18,11 @@ MAX_UTTERANCE_S = 10.0  # Longer speech is cut, so that results keep coming.
 _OVER_NOISE_DB = 6.5
 _UNDER_VOICE_DB = 15.0  # Sound this far under an utterance's mean level does not prolong it.
 _RUN_FRAMES = 3  # A shorter sound is a click.
-_LEAST_FRAMES = 12  # Of sustained sound in an utterance.
-_MARGIN_FRAMES = 10  # Kept at each end, for soft onsets and endings.
-_LONGEST_FRAMES = round(MAX_UTTERANCE_S / FRAME_S)
+_LEAST_FRAMES = 10  # A burst with less sustained sound is a knock or a tick.
+_JOIN_FRAMES = 20  # Sounds closer than this are one burst.
+_MARGIN_FRAMES = 5  # Kept at each end, for soft onsets and endings.
+_BRIEF_FRAMES = 140  # A shorter utterance would score badly, so it waits longer and takes shorter bursts.
+_LONGEST_FRAMES = round(MAX_UTTERANCE_S / FRAME_S) - _MARGIN_FRAMES
 
 
 @dataclass(frozen=True)
@@ -33,13 +35,20 @@ class Segment:
 
 
 @dataclass
-class _Open:
-    """The utterance under way. Places are frames from the start of the stream."""
+class _Stretch:
+    """Sustained sounds that belong together. Places are frames from the start of the stream."""
 
     start: int
     end: int
-    frames: int = 0  # Of sustained sound.
-    sum_db: float = 0.0  # Of their levels.
+    frames: int  # Of sound.
+    sum_db: float  # Of their levels.
+
+    @property
+    def brief(self) -> bool:
+        return self.end - self.start < _BRIEF_FRAMES
+
+    def __add__(self, later: "_Stretch") -> "_Stretch":
+        return _Stretch(self.start, later.end, self.frames + later.frames, self.sum_db + later.sum_db)
 
 
 class Segmenter:
@@ -58,7 +67,8 @@ class Segmenter:
         self._judged = 0  # Frames that have been looked at.
         self._run = 0  # Loud frames in a row, up to there.
         self._cut = 0  # Where the last utterance ended.
-        self._open: _Open | None = None
+        self._open: _Stretch | None = None  # The utterance under way.
+        self._burst: _Stretch | None = None  # Sound that may yet prove long enough to start or prolong it.
         self._floor.measure(self._buffer[:0])  # Loads the kernels now, not in the first word.
 
     @property
@@ -75,9 +85,12 @@ class Segmenter:
     def wanted(self) -> int:
         """Samples that must come before an utterance can end. Reading so many at once delays nothing."""
         if self._open:
-            due = min(self._open.end + self._pause, self._open.start + _LONGEST_FRAMES)
+            due = self._open.end + self._pause
+            if due <= self._judged:
+                due = self._ends_at(self._open)
+            due = min(due, self._open.start + _LONGEST_FRAMES)
         else:
-            due = self._judged + _LEAST_FRAMES - _RUN_FRAMES + self._pause
+            due = self._judged + self._pause + (0 if self._burst else _LEAST_FRAMES - _RUN_FRAMES)
         return (max(due, self._judged + 1) - self._first) * self._length - self._filled
 
     def feed(self, chunk: NDArray[Any]) -> list[Segment]:
@@ -114,11 +127,12 @@ class Segmenter:
         segments = []
         for over_db, level_db in zip(*self._floor.measure(fresh).tolist(), strict=True):
             self._judged += 1
-            if over_db > _OVER_NOISE_DB or self._open:
+            if over_db > _OVER_NOISE_DB or self._open or self._burst:
                 segments += self._advance(over_db, level_db)
             else:
                 self._run = 0
-        needed = self._open.start if self._open else self._judged - _RUN_FRAMES - _MARGIN_FRAMES
+        oldest = self._open or self._burst
+        needed = (oldest.start if oldest else self._judged - _RUN_FRAMES) - _MARGIN_FRAMES
         if needed > self._first:
             spent = (needed - self._first) * self._length
             self._buffer[: self._filled - spent] = self._buffer[spent : self._filled]
@@ -130,22 +144,34 @@ class Segmenter:
         faint = utterance and level_db < utterance.sum_db / utterance.frames - _UNDER_VOICE_DB
         self._run = self._run + 1 if over_db > _OVER_NOISE_DB and not faint else 0
         if self._run >= _RUN_FRAMES:
-            if utterance is None:
-                utterance = self._open = _Open(max(self._cut, now - _RUN_FRAMES - _MARGIN_FRAMES), now)
-            added = _RUN_FRAMES if self._run == _RUN_FRAMES else 1
-            utterance.end = now
-            utterance.frames += added
-            utterance.sum_db += added * level_db
-        if utterance and (now - utterance.end >= self._pause or now - utterance.start >= _LONGEST_FRAMES):
-            return self._close(now)
+            frames = _RUN_FRAMES if self._run == _RUN_FRAMES else 1
+            self._add(_Stretch(now - frames, now, frames, frames * level_db))
+        elif self._burst and now - self._burst.end > _JOIN_FRAMES:
+            self._burst = None
+        if utterance := self._open:
+            paused = now >= self._ends_at(utterance) and not self._burst
+            if paused or now - utterance.start >= _LONGEST_FRAMES:
+                return self._close(now)
         return []
+
+    def _ends_at(self, utterance: _Stretch) -> int:
+        return utterance.end + (self._pause * 3 // 2 if utterance.brief else self._pause)
+
+    def _add(self, sound: _Stretch) -> None:
+        burst = self._burst + sound if self._burst else sound
+        least = _LEAST_FRAMES // 2 if self._open and self._open.brief else _LEAST_FRAMES
+        if burst.frames >= least or (self._open and burst.start - self._open.end <= _JOIN_FRAMES):
+            self._open, self._burst = self._open + burst if self._open else burst, None
+        else:
+            self._burst = burst
 
     def _close(self, now: int) -> list[Segment]:
         utterance, self._open = self._open, None
-        if utterance is None or utterance.frames < _LEAST_FRAMES:
+        if utterance is None:
             return []
+        first = max(self._cut, utterance.start - _MARGIN_FRAMES)
         self._cut = min(now, utterance.end + _MARGIN_FRAMES)
-        start, end = utterance.start * self._length, self._cut * self._length
+        start, end = first * self._length, self._cut * self._length
         offset = self._first * self._length
         audio = Audio(self._buffer[start - offset : end - offset].copy(), self.rate, label="the stream")
         return [Segment(start / self.rate, end / self.rate, audio)]

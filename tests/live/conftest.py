@@ -1,1 +1,1 @@
-from live.voices import gallery, household, voices  # noqa: F401
+from live.voices import gallery, voices  # noqa: F401

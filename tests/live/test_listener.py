@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from voxsieve.guidance import ENOUGH_SPEECH_S
 
 from live.voices import conversation, monologue
 from voxsieve import Gallery, Listener
 from voxsieve.audio import RATE
 from voxsieve.errors import TooLittleSpeechError
+from voxsieve.guidance import ENOUGH_SPEECH_S
 from voxsieve.live import PATIENCE_S
 from voxsieve.recorder import Recorder
 

@@ -59,15 +59,15 @@ def room(voices):
                 assert pulse.poll() is None
                 time.sleep(0.02)
             soundfile.write(
-                f"{folder}/talk.wav", conversation([voices.probe[voices.names[0]]] * 60, gap_s=1.1)[0], 16000
+                f"{folder}/talk.wav", conversation([voices.probe[voices.names[0]]] * 60, gap_s=1.3)[0], 16000
             )
             with running(["paplay", f"{folder}/talk.wav"], environment):
                 yield environment
 
 
-def test_devices_are_listed_and_a_wrong_one_is_reported(room, household):
+def test_devices_are_listed_and_a_wrong_one_is_reported(room, enrolled_file):
     def listen(*arguments):
-        command = [COMMANDS / "voxsieve", "listen", "--gallery", household, *arguments]
+        command = [COMMANDS / "voxsieve", "listen", "--gallery", enrolled_file, *arguments]
         return subprocess.run(command, env=room, capture_output=True, text=True)
 
     assert "pulse" in [
@@ -77,13 +77,15 @@ def test_devices_are_listed_and_a_wrong_one_is_reported(room, household):
     assert wrong.returncode == 2 and "--list-devices" in wrong.stderr
 
 
-def test_listen_enroll_and_the_service_hear_the_speaker(room, gallery, household, voices, tmp_path):
+def test_listen_enroll_and_the_service_hear_the_speaker(room, gallery, enrolled_file, voices):
     name, device = voices.names[0], ["--device", "pulse", "--gallery"]
-    listen = [COMMANDS / "voxsieve", "listen", "--json", *device, household]
-    enroll = [sys.executable, "-c", ENROL, "enroll", "new", "--mic", *device, tmp_path / "home.vox"]
+    listen = [COMMANDS / "voxsieve", "listen", "--json", *device, enrolled_file]
+    enroll = [sys.executable, "-c", ENROL, "enroll", "new", "--mic", *device, gallery.path]
     with (
         SimulatedLine() as line,
-        running([COMMANDS / "voxsieve-bridge", "serve", "--port", line.board_port, *device, household], room),
+        running(
+            [COMMANDS / "voxsieve-bridge", "serve", "--port", line.board_port, *device, enrolled_file], room
+        ),
         running(listen, room, stdout=subprocess.PIPE) as listening,
         running(enroll, room) as enrolling,
         Client(line.host_port, timeout_s=120) as client,

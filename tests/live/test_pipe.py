@@ -12,11 +12,11 @@ import pytest
 import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from voxsieve.cli import main
 
 from live.voices import COMMANDS, conversation
 from voxsieve import VoxsieveError
 from voxsieve.audio import full_scale
+from voxsieve.cli import main
 from voxsieve.pipe import Pipe
 from voxsieve.segmenter import check_stream
 
@@ -42,10 +42,10 @@ def drained(pipe, length=100):
 
 
 @pytest.fixture
-def listen(household, monkeypatch, capsys):
+def listen(enrolled_file, monkeypatch, capsys):
     def run(data, *arguments):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
-        status = main(["listen", *map(str, arguments), "--gallery", str(household), "--json"])
+        status = main(["listen", *map(str, arguments), "--gallery", str(enrolled_file), "--json"])
         output, error = capsys.readouterr()
         return status, [json.loads(line) for line in output.splitlines()], error
 
@@ -73,7 +73,7 @@ def test_raw_pcm_keeps_its_first_bytes(channels):
     assert np.array_equal(drained(pipe, 3).ravel(), full_scale(samples))
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=300)
+@settings(max_examples=300)
 @given(st.lists(st.tuples(st.integers(0, 59), st.integers(0, 255)), max_size=4), st.integers(0, 200))
 def test_a_damaged_header_gives_samples_or_an_error_of_ours(changes, length):
     wav = bytearray(encoded(SAMPLES[:50]))
@@ -117,10 +117,10 @@ def test_a_mistake_gets_one_line(listen, data, arguments, cause):
     assert cause in error
 
 
-def test_results_come_while_the_pipe_is_open_and_follow_the_gallery(gallery, voices, tmp_path):
+def test_results_come_while_the_pipe_is_open_and_follow_the_gallery(gallery, voices):
     name = voices.names[0]
     wav = claiming(encoded(conversation([voices.probe[name]])[0]), 0x80000000)
-    command = [COMMANDS / "voxsieve", "listen", "-", "--json", "--gallery", tmp_path / "home.vox"]
+    command = [COMMANDS / "voxsieve", "listen", "-", "--json", "--gallery", gallery.path]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
         process.stdin.write(wav)
         assert json.loads(process.stdout.readline())["name"] == name

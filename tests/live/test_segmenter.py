@@ -88,8 +88,18 @@ def test_reading_what_is_wanted_delays_no_result(talk):
             start, at = at, at + (size or segmenter.wanted)
             yield from [at] * len(segmenter.feed(talk[0][start:at]))
 
-    ends = [round((segment.end_s + 0.6) * RATE) for segment in cut(talk[0])]  # The pause, less the margin.
+    ends = [round((segment.end_s + 0.7) * RATE) for segment in cut(talk[0])]  # The pause, less the margin.
     assert list(arrivals(None)) == list(arrivals(320)) == ends
+
+
+def test_short_words_with_long_pauses_are_one_utterance(voices):
+    word = voices.probe[voices.names[0]][4000:9000]
+    assert len(cut(conversation([word] * 3, gap_s=0.95)[0])) == 1
+
+
+def test_a_ticking_clock_neither_starts_nor_joins_utterances(talk):
+    ticks = np.resize(np.pad(hiss(0.08, 0.05), (0, 10000)), len(talk[0]))
+    assert np.array(times(cut(talk[0] + ticks))) == pytest.approx(np.array(talk[1]), abs=0.6)
 
 
 def test_noise_and_clicks_are_no_utterances():

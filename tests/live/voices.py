@@ -1,6 +1,5 @@
 """Fixtures and streams for the tests of live audio and of the link, from the synthetic demo clips."""
 
-import shutil
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -8,7 +7,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from voxsieve import Gallery
 from voxsieve.audio import RATE, read, to_mono
 
 COMMANDS = Path(sys.executable).parent
@@ -28,21 +26,9 @@ def voices(demo_clips):
     )
 
 
-@pytest.fixture(scope="session")
-def household(voices, tmp_path_factory):
-    """The path of a gallery of those voices. Tests leave it unchanged."""
-    path = tmp_path_factory.mktemp("household") / "home.vox"
-    with Gallery(path, create=True) as made:
-        for name in voices.names:
-            made.enroll(name, voices.enrolment[name])
-    return path
-
-
 @pytest.fixture
-def gallery(household, tmp_path):
-    """A copy of it, at tmp_path / "home.vox"."""
-    with Gallery(shutil.copy(household, tmp_path)) as copy:
-        yield copy
+def gallery(demo_gallery):
+    return demo_gallery
 
 
 def conversation(clips, *, gap_s=2.0, noise=1e-4):

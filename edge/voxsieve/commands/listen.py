@@ -8,6 +8,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from voxsieve import console
+from voxsieve.commands import add_command, open_gallery
 from voxsieve.errors import AudioError, OptionError
 from voxsieve.live import DEFAULT_PAUSE_S, Utterance
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def add_parsers(commands: Any) -> None:
-    parser = commands.add_parser("listen", help="name each speaker that a microphone or a pipe brings")
+    parser = add_command(commands, "listen", run, "name each speaker that a microphone or a pipe brings")
     parser.add_argument(
         "audio",
         nargs="?",
@@ -36,10 +37,7 @@ def add_parsers(commands: Any) -> None:
         metavar="SECONDS",
         help="the quiet that ends an utterance (default: %(default)s)",
     )
-    console.add_gallery_option(parser)
-    console.add_json_option(parser)
     console.add_query_options(parser)
-    parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -49,9 +47,7 @@ def run(args: argparse.Namespace) -> int:
         raise OptionError("--device chooses a microphone, so it cannot go with AUDIO")
     if args.audio == "-" and sys.stdin.isatty():
         raise AudioError("standard input is a terminal; pipe audio in, or leave out - to use the microphone")
-    from voxsieve.gallery import Gallery
-
-    with Gallery(console.gallery_path(args)) as gallery:
+    with open_gallery(args) as gallery:
         for utterance in _utterances(gallery, args):
             emit_utterance(args, utterance)
     return console.DONE
