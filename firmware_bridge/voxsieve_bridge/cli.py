@@ -106,7 +106,6 @@ def _serve(args: argparse.Namespace) -> int:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
     from voxsieve.gallery import Gallery
-
     from voxsieve_bridge.server import TICK_S, serve
 
     with (
@@ -149,7 +148,7 @@ def _enroll(client: Client, args: argparse.Namespace) -> int:
 
 def _remove(client: Client, args: argparse.Namespace) -> int:
     client.remove(args.name)
-    console.emit(args, {"name": args.name}, f"removed {args.name}")
+    console.emit(args, {"removed": args.name}, f"removed {args.name}")
     return console.DONE
 
 

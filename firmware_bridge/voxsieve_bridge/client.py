@@ -1,20 +1,18 @@
 """The host's client: a board's gallery, reached over a serial line."""
 
+from __future__ import annotations
+
 import math
 import os
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable
 from contextlib import contextmanager, suppress
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from voxsieve.names import checked
-
-from voxsieve.audio import RATE, Audio, as_audio, to_mono
-from voxsieve.audio import Source as Clip
-from voxsieve.errors import AudioError, OptionError, TooLittleSpeechError
+from voxsieve.errors import OptionError
 from voxsieve.live import Utterance
+from voxsieve.names import checked
 from voxsieve.results import Enrolment, Result
 from voxsieve_bridge import payloads
-from voxsieve_bridge.codec import encode
 from voxsieve_bridge.errors import LinkError, NoJobError, ProtocolError
 from voxsieve_bridge.link import Link, Transport
 from voxsieve_bridge.payloads import Answer, BoardInfo, Start
@@ -24,13 +22,14 @@ from voxsieve_bridge.protocol import (
     DEFAULT_BAUD,
     DEFAULT_CODEC,
     DEFAULT_TIMEOUT_S,
-    MAX_AUDIO_BYTES,
-    MAX_AUDIO_S,
-    MAX_RECORDINGS,
     Command,
     Source,
     Status,
 )
+
+if TYPE_CHECKING:
+    from voxsieve.audio import Source as Clip
+    from voxsieve_bridge.upload import Upload
 
 _HOLD_MS = 500
 _TICK_S = 0.02
@@ -97,13 +96,11 @@ class Client:
     ) -> Enrolment:
         """Add to the speaker `name`, or start them over. It is done once or not at all."""
         name = checked(name)
-        if recordings is None:
-            start, pieces = Start(Source.MICROPHONE, 0, name, replace), []
-        else:
-            clips = [recordings] if isinstance(recordings, Audio | str | os.PathLike) else list(recordings)
-            start, pieces = Start(self._source, RATE, name, replace), self._enrolment_pieces(clips)
+        if recordings is not None and (isinstance(recordings, str) or not isinstance(recordings, Iterable)):
+            recordings = [recordings]
+        upload = None if recordings is None else _upload(recordings, whole=True)
         with self._job():
-            self._deliver(Command.ENROLL, start, pieces)
+            self._deliver(Command.ENROLL, name, upload, replace)
             try:
                 return payloads.unpack_enrolment(self._outcome())
             except (NoJobError, LinkError) as error:
@@ -123,14 +120,10 @@ class Client:
                         yield Utterance(*payloads.unpack_result(self._outcome(quietly=True)))
 
     def _query(self, command: Command, name: str, audio: Clip | None) -> Result:
-        if audio is None:
-            start, pieces = Start(Source.MICROPHONE, 0, name), []
-        else:
-            samples = to_mono(as_audio(audio))[: MAX_AUDIO_S * RATE]
-            start, pieces = Start(self._source, RATE, name), _pieces(encode(samples, self._source))
+        upload = None if audio is None else _upload([audio], whole=False)
 
         def attempt() -> Result:
-            self._deliver(command, start, pieces)
+            self._deliver(command, name, upload)
             return payloads.unpack_result(self._outcome())[2]
 
         with self._job():
@@ -138,22 +131,6 @@ class Client:
                 return attempt()
             except NoJobError:  # The board has restarted, and a query can safely be put twice.
                 return attempt()
-
-    def _enrolment_pieces(self, clips: Sequence[Clip]) -> list[bytes]:
-        if not clips:
-            raise TooLittleSpeechError("there is no recording to enrol")
-        pieces: list[bytes] = []
-        length = 0
-        for clip in clips:
-            samples = to_mono(as_audio(clip))
-            length += len(samples)
-            if length > MAX_AUDIO_S * RATE or len(clips) > MAX_RECORDINGS:
-                raise AudioError(
-                    f"the link takes {MAX_AUDIO_S} s in {MAX_RECORDINGS} recordings at a time; "
-                    "send fewer, and enrol the name again to add the rest"
-                )
-            pieces += [*_pieces(encode(samples, self._source)), b""]
-        return pieces[:-1]
 
     @contextmanager
     def _job(self) -> Generator[None, None, None]:
@@ -165,9 +142,12 @@ class Client:
                 self.link.tell(Command.CANCEL)
             raise
 
-    def _deliver(self, command: Command, start: Start, pieces: Sequence[bytes]) -> None:
-        self.link.ask(command, start.pack())
-        self.link.send_audio(pieces, lambda share: self._progress(f"sending: {share:.0%}"))
+    def _deliver(self, command: Command, name: str, upload: Upload | None, replace: bool = False) -> None:
+        """Start a job, with the board's microphone unless there is audio to send."""
+        source, rate = (self._source, upload.rate) if upload else (Source.MICROPHONE, 0)
+        self.link.ask(command, Start(source, rate, name, replace).pack())
+        if upload:
+            self.link.send_audio(upload.pieces(source, self._progress))
 
     def _outcome(self, *, quietly: bool = False) -> Answer:
         reply = self.link.ask(Command.RESULT, payloads.HOLD.pack(0))
@@ -190,5 +170,7 @@ class Client:
         return Answer(reply.status, reply.payload, tuple(details))
 
 
-def _pieces(data: bytes) -> list[bytes]:
-    return [data[at : at + MAX_AUDIO_BYTES] for at in range(0, len(data), MAX_AUDIO_BYTES)]
+def _upload(clips: Iterable[Clip], *, whole: bool) -> Upload:
+    from voxsieve_bridge.upload import Upload
+
+    return Upload(clips, whole=whole)

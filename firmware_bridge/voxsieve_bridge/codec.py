@@ -1,31 +1,68 @@
-"""Audio as it crosses the line: 16-bit PCM, G.711 µ-law or IMA ADPCM."""
+"""Audio as it crosses the line: 16-bit PCM, G.711 µ-law, IMA ADPCM or Opus."""
 
+import io
 import warnings
+from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
 
+from voxsieve.audio import RATE
+from voxsieve.errors import AudioError
 from voxsieve_bridge.protocol import Source
 
 with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
     import audioop  # From Python 3.13 on, the audioop-lts package provides it.
 
 _WIDTH = 2
+_PART_S = 5  # Audio is encoded this much at a time, and each part of Opus is an Ogg file of its own.
+_LENGTH_BYTES = 2
+_OPUS_COMPRESSION = 1 - (32 - 6) / 250  # libsndfile's scale runs from 256 down to 6 kbit/s.
 _PEAK = 0.9
 _MAX_GAIN = 100.0
 _BLOCK, _CLICK_BLOCKS = 320, 10  # A click fills fewer than this many blocks of 20 ms.
 
 
-def encode(samples: NDArray[np.float32], source: Source) -> bytes:
-    """One mono recording, with full scale at 1. Quiet audio is raised first, clear of the codec's noise."""
+def encode(samples: NDArray[np.float32], source: Source) -> Iterator[bytes]:
+    """One mono recording at `RATE`, a part at a time. Quiet audio is raised clear of the codec's noise."""
     if not len(samples):
-        return b""
-    pcm = np.clip(np.rint(samples * (32768 * _gain(samples))), -32768, 32767).astype("<i2").tobytes()
-    if source == Source.ULAW:
-        return bytes(audioop.lin2ulaw(pcm, _WIDTH))
-    if source == Source.ADPCM:
-        return bytes(audioop.lin2adpcm(pcm, _WIDTH, None)[0])
-    return pcm
+        return
+    gain, adpcm_state = _gain(samples), None
+    for at in range(0, len(samples), _PART_S * RATE):
+        pcm = _to_pcm(samples[at : at + _PART_S * RATE] * gain)
+        if source == Source.ULAW:
+            yield audioop.lin2ulaw(pcm, _WIDTH)
+        elif source == Source.ADPCM:
+            part, adpcm_state = audioop.lin2adpcm(pcm, _WIDTH, adpcm_state)
+            yield part
+        else:
+            yield _to_opus(pcm) if source == Source.OPUS else pcm
+
+
+def _to_pcm(samples: NDArray[np.float32]) -> bytes:
+    return np.clip(np.rint(samples * 32768), -32768, 32767).astype("<i2").tobytes()
+
+
+def _to_opus(pcm: bytes) -> bytes:
+    import soundfile
+
+    file = io.BytesIO()
+    soundfile.write(
+        file, np.frombuffer(pcm, "<i2"), RATE, "OPUS", format="OGG", compression_level=_OPUS_COMPRESSION
+    )
+    return len(file.getvalue()).to_bytes(_LENGTH_BYTES, "little") + file.getvalue()
+
+
+def _from_opus(part: bytes, rate: int) -> bytes:
+    import soundfile
+
+    with suppress(soundfile.LibsndfileError):
+        if part.startswith(b"OggS") and part[28:].startswith(b"OpusHead"):  # No other decoder faces the line.
+            with soundfile.SoundFile(io.BytesIO(part)) as sound:
+                if (sound.channels, sound.samplerate) == (1, rate) and sound.frames <= _PART_S * rate:
+                    return _to_pcm(sound.read(dtype="float32"))
+    raise AudioError(f"each part of Opus must be an Ogg file with at most {_PART_S} s of mono at {rate} Hz")
 
 
 def _gain(samples: NDArray[np.float32]) -> float:
@@ -39,8 +76,9 @@ def _gain(samples: NDArray[np.float32]) -> float:
 class Decoder:
     """Decodes one recording from pieces of any length."""
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, source: Source, rate: int) -> None:
+        self._source, self._rate = source, rate
+        self._waiting = b""  # The start of a part of Opus.
         self._adpcm_state: tuple[int, int] | None = None
 
     def decode(self, piece: bytes) -> bytes:
@@ -49,4 +87,12 @@ class Decoder:
             return bytes(audioop.ulaw2lin(piece, _WIDTH))
         if self._source == Source.ADPCM:
             piece, self._adpcm_state = audioop.adpcm2lin(piece, _WIDTH, self._adpcm_state)
-        return piece
+        return self._whole_parts(piece) if self._source == Source.OPUS else piece
+
+    def _whole_parts(self, piece: bytes) -> bytes:
+        pcm, data = b"", self._waiting + piece
+        while len(data) >= (end := _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES], "little")):
+            pcm += _from_opus(data[_LENGTH_BYTES:end], self._rate)
+            data = data[end:]
+        self._waiting = data
+        return pcm

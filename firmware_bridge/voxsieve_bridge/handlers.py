@@ -4,14 +4,13 @@ import bisect
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from importlib.metadata import version
 from itertools import islice
 from typing import Any, Protocol
 
+from voxsieve import __version__
+from voxsieve.errors import EmptyGalleryError, UnknownSpeakerError, VoxsieveError
 from voxsieve.gallery import Gallery
 from voxsieve.names import checked
-
-from voxsieve.errors import EmptyGalleryError, UnknownSpeakerError, VoxsieveError
 from voxsieve.recorder import Recorder
 from voxsieve.stream import Listener
 from voxsieve_bridge import jobs, payloads
@@ -39,7 +38,6 @@ class Handlers:
             allow_changes,
             options,
         )
-        self._version = version("voxsieve")
         self._worker = ThreadPoolExecutor(1)
         self._names: list[bytes] = []  # As they were when the listing began.
         self._job: jobs.Job | None = None
@@ -82,7 +80,7 @@ class Handlers:
         self._worker.shutdown()
 
     def _info(self, payload: bytes) -> Answer:
-        info = BoardInfo(len(self._gallery), self._allow_changes, self._inputs.present(), self._version)
+        info = BoardInfo(len(self._gallery), self._allow_changes, self._inputs.present(), __version__)
         return Answer(payload=info.pack())
 
     def _list(self, after: bytes) -> Answer:

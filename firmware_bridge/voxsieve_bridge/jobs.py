@@ -7,10 +7,10 @@ from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from voxsieve.gallery import Gallery
 
 from voxsieve.audio import MIN_RATE, Audio
 from voxsieve.errors import AudioError, TooLittleSpeechError
+from voxsieve.gallery import Gallery
 from voxsieve.live import PATIENCE_S, Utterance
 from voxsieve.recorder import Recorder
 from voxsieve.results import Enrolment, Result
@@ -75,7 +75,7 @@ class _Upload(Job):
         if start.rate < MIN_RATE:
             raise AudioError(f"the sample rate must be at least {MIN_RATE} Hz, not {start.rate}")
         self._start = start
-        self._decoder = Decoder(start.source)
+        self._decoder = Decoder(start.source, start.rate)
         self._pcm = [bytearray()]  # One for each recording.
         self._seconds = 0.0
         self._next = 0
@@ -127,7 +127,7 @@ class HostEnrolment(_Upload):
     def _take(self, piece: bytes) -> None:
         if not piece:
             self._pcm.append(bytearray())
-            self._decoder = Decoder(self._start.source)
+            self._decoder = Decoder(self._start.source, self._start.rate)
         super()._take(piece)
         if self._seconds > MAX_AUDIO_S + 1 or len(self._pcm) > MAX_RECORDINGS:  # A second for rounding.
             raise AudioError(f"one enrolment takes at most {MAX_AUDIO_S} s in {MAX_RECORDINGS} recordings")

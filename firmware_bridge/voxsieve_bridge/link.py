@@ -3,10 +3,11 @@
 import random
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Protocol
 
-from voxsieve_bridge.errors import BoardTimeoutError, ProtocolError, VersionError, error_of
+from voxsieve_bridge.errors import BoardTimeoutError, VersionError, error_of
 from voxsieve_bridge.framing import MAX_FRAME_BYTES, Deframer, frame
 from voxsieve_bridge.payloads import NUMBER, split
 from voxsieve_bridge.protocol import VERSION, Command, Reply, Request, Status
@@ -51,32 +52,39 @@ class Link:
         """Send a request once, and do not wait."""
         self.transport.write(frame(self._numbered(command, b"").pack()))
 
-    def send_audio(self, pieces: Sequence[bytes], progress: Callable[[float], None]) -> None:
-        """Deliver `pieces` in order, or stop when the board has enough. `progress` gets the share done."""
+    def send_audio(self, pieces: Iterator[bytes]) -> None:
+        """Deliver `pieces` in order, or stop when the board has enough."""
+        window: deque[bytes] = deque()  # From the first piece that the board is not known to have.
         taken = sent = 0
         numbers: dict[int, int] = {}  # The piece that each sequence number carried.
         since_rewind: set[int] = set()
-        deadline = self._deadline(0.0)
-        while taken < len(pieces):
-            while sent < min(taken + _WINDOW, len(pieces)):
-                request = self._numbered(Command.AUDIO, NUMBER.pack(sent) + pieces[sent])
-                numbers[request.sequence] = sent
+        progressed, deadline = True, 0.0
+        while True:
+            if progressed:
+                window += islice(pieces, _WINDOW - len(window))
+                deadline = self._deadline(0.0)
+            if not window:
+                return
+            for number in range(max(sent, taken), taken + len(window)):
+                request = self._numbered(Command.AUDIO, NUMBER.pack(number) + window[number - taken])
+                numbers[request.sequence] = number
                 since_rewind.add(request.sequence)
                 self.transport.write(frame(request.pack()))
-                sent += 1
+            sent = taken + len(window)
             reply = self._await(Command.AUDIO, numbers.__contains__, self.retry_s, deadline)
-            if reply is None or (reply.status == Status.GAP and reply.sequence in since_rewind):
-                taken = sent = max(taken, split(NUMBER, reply.payload)[0]) if reply else taken
-                since_rewind.clear()
-            elif reply.status == Status.ENOUGH:
+            if reply and reply.status == Status.ENOUGH:
                 return
-            elif reply.status == Status.OK and numbers[reply.sequence] >= taken:
-                taken = numbers[reply.sequence] + 1
-                sent = max(sent, taken)
-                deadline = self._deadline(0.0)
-                progress(taken / len(pieces))
-        if taken > len(pieces):
-            raise ProtocolError("the board asks for audio that does not exist")
+            wanted = taken
+            if reply and reply.status == Status.OK:
+                wanted = numbers[reply.sequence] + 1
+            elif reply is None or reply.sequence in since_rewind:  # The other gaps are of the same loss.
+                wanted = split(NUMBER, reply.payload)[0] if reply else taken
+                sent = 0
+                since_rewind.clear()
+            progressed = wanted > taken
+            while taken < wanted and window:
+                window.popleft()
+                taken += 1
 
     def _numbered(self, command: Command, payload: bytes) -> Request:
         self.sequence = self.sequence % _SEQUENCES + 1

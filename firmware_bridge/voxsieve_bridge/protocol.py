@@ -57,16 +57,17 @@ class Status(IntEnum):
 
 
 class Source(IntEnum):
-    """Where a job's audio comes from: the board's microphone, or the host in one of three codecs."""
+    """Where a job's audio comes from: the board's microphone, or the host in one of four codecs."""
 
     MICROPHONE = 0
     PCM = 1
     ULAW = 2
     ADPCM = 3
+    OPUS = 4
 
 
 CODECS = {source.name.lower(): source for source in Source if source != Source.MICROPHONE}
-DEFAULT_CODEC = "adpcm"
+DEFAULT_CODEC = "opus"
 
 
 @dataclass(frozen=True)

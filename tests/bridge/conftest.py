@@ -1,7 +1,7 @@
 import pytest
 
 from bridge.rig import C_CLIENT, HERE, SANITIZERS, STRICT, CClient, Tape, serving, tool
-from live.voices import gallery, household, voices  # noqa: F401
+from live.voices import gallery, voices  # noqa: F401
 from voxsieve_bridge import Client
 from voxsieve_bridge.simulation import SimulatedLine
 

@@ -12,7 +12,7 @@ from bridge import rig
 from bridge.rig import CClient, serving
 from live.voices import conversation, monologue
 from voxsieve import Audio, VoxsieveError
-from voxsieve.errors import EmptyGalleryError, TooLittleSpeechError, UnknownSpeakerError
+from voxsieve.errors import AudioError, EmptyGalleryError, TooLittleSpeechError, UnknownSpeakerError
 from voxsieve_bridge import BoardError, BoardTimeoutError, Client, LinkError
 from voxsieve_bridge.codec import encode
 from voxsieve_bridge.framing import Deframer, frame
@@ -20,7 +20,7 @@ from voxsieve_bridge.protocol import Command, Reply, Request, Source, Status
 from voxsieve_bridge.simulation import SimulatedLine
 
 
-@pytest.mark.parametrize("codec", ["pcm", "ulaw", "adpcm"])
+@pytest.mark.parametrize("codec", ["pcm", "ulaw", "adpcm", "opus"])
 def test_python_client_names_the_speaker_in_each_codec(board, line, gallery, voices, codec):
     with Client(line.host_port, codec=codec) as client:
         for name, path in voices.probe_file.items():
@@ -62,6 +62,15 @@ def test_errors_are_those_of_a_local_gallery(board, client, voices):
         client.identify(silence)
 
 
+def test_the_host_stops_a_long_query_early_and_refuses_an_overlong_enrolment(board, line, voices):
+    long, shown = Audio(np.resize(monologue(voices, voices.names[0]), 400 * 16000), 16000), []
+    with Client(line.host_port, progress=shown.append) as client:
+        assert client.identify(long).name == voices.names[0]
+        assert 100 < len(shown) < 400  # Of the 6,800 pieces.
+        with pytest.raises(AudioError, match="300 s"):
+            client.enroll("new", long)
+
+
 def test_python_client_uses_the_boards_microphone(board, client, tape, voices):
     first, second = voices.names[:2]
     tape.samples, spans = conversation([voices.probe[first], voices.probe[second]])
@@ -80,7 +89,7 @@ def test_c_client_does_every_command(board, c_client, tape, gallery, voices):
     first, second = voices.names[:2]
     for source, samples in [
         (Source.ADPCM, voices.probe[first]),
-        (Source.ULAW, encode(voices.probe[first], Source.ULAW)),
+        (Source.ULAW, b"".join(encode(voices.probe[first], Source.ULAW))),
     ]:
         (event,) = c_client.ask("identify", "", samples, source)
         assert (event.type, event.text) == (rig.MATCH, first)
@@ -199,7 +208,7 @@ def test_fuzzed_replies_give_a_value_or_an_error_of_ours():
         status = chance.choice([0, 0, 0, chance.randrange(32)])
         return frame(Reply(request.command, request.sequence, status, payload).pack())
 
-    client, values = Client(Answering(answer)), 0
+    client, values = Client(Answering(answer), codec="pcm"), 0
     client.link.retry_s = 0.001
     for call in [
         client.info,

@@ -36,7 +36,7 @@ def test_the_service_process(line, bridge, gallery, voices, tmp_path):
                 "--port",
                 line.board_port,
                 "--gallery",
-                tmp_path / "home.vox",
+                gallery.path,
             ],
             env=os.environ | {"NOTIFY_SOCKET": str(tmp_path / "n"), "PULSE_SERVER": f"unix:{tmp_path}/none"},
             stderr=subprocess.PIPE,
@@ -97,6 +97,13 @@ def test_the_host_imports_neither_numba_nor_litert(board, line, voices):
     )
     arguments = ["identify", voices.probe_file[voices.names[0]], "--port", line.host_port]
     assert voices.names[0] in tool(sys.executable, "-c", script, *arguments)
+
+
+def test_commands_without_audio_do_not_load_numpy(board, line):
+    script = (
+        "import sys, voxsieve_bridge.cli as cli; sys.exit(cli.main(sys.argv[1:]) or 'numpy' in sys.modules)"
+    )
+    assert "speakers" in tool(sys.executable, "-c", script, "info", "--port", line.host_port)
 
 
 def test_systemd_accepts_the_unit(tmp_path):

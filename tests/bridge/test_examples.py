@@ -100,7 +100,7 @@ def scripted_service(monkeypatch):
     feeds = iter([[], [UTTERANCE]])
     listener = SimpleNamespace(feed=lambda chunk: next(feeds, []), segmenter=SimpleNamespace(open_s=0.5))
     monkeypatch.setattr(handlers, "Listener", lambda *arguments, **options: listener)
-    monkeypatch.setattr(handlers, "version", lambda package: "0.1.0")
+    monkeypatch.setattr(handlers, "__version__", "0.1.0")
     return rig.Board(ScriptedGallery({"bob", "ann"}), rig.Tape(SAMPLES), allow_changes=True).service
 
 

@@ -88,7 +88,7 @@ def exercise(host, line, voices):
 
 
 def test_python_client(board, line, voices):
-    with Client(Port(line.host_port, 115200, tick_s=0.002)) as client:
+    with Client(Port(line.host_port, 115200, tick_s=0.002), codec="adpcm") as client:
         client.link.retry_s = RETRY_MS / 1000
         exercise(PythonHost(client), line, voices)
 

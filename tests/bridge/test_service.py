@@ -188,7 +188,7 @@ def test_fuzzed_requests_get_a_reply_each_and_change_nothing(gallery, voices):
         payload = chance.randbytes(chance.choice([0, 1, 3, 8, 200, 241]))
         if command in (Command.IDENTIFY, Command.VERIFY, Command.ENROLL) and chance.random() < 0.8:
             name, number = chance.choice(["", "new", voices.names[0]]), 0
-            payload = Start(Source(chance.randrange(4)), chance.choice([4000, 16000, 65535]), name).pack()
+            payload = Start(chance.choice(list(Source)), chance.choice([4000, 16000, 65535]), name).pack()
         elif command == Command.AUDIO and chance.random() < 0.9:
             payload, number = NUMBER.pack(number) + payload, number + 1
         replies = board.step(chance.randbytes(chance.randrange(300)) + board.request(command, payload))
