@@ -1,81 +1,163 @@
-"""From evidence to log odds, and from log odds to a name or to none."""
+"""From evidence to scores, and from scores to a name or to none.
+
+No one threshold holds everywhere: a shared microphone, room or phrase lifts every score, and noise lowers
+them. So each query gets a bar of its own, which predicts what a stranger would score here. It follows from
+the circumstances of the probe and of the best speaker, and from how the runners-up scored.
+"""
 
 import math
-from collections.abc import Sequence
+from bisect import bisect_right
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 
 import numpy as np
 
-from voxsieve.arrays import Floats
+from voxsieve.arrays import Floats, Indices
 from voxsieve.jit import kernel
+from voxsieve.options import STRANGER_RATE
 from voxsieve.results import Candidate
 
-RATE_DECADES = np.arange(0, 8.25, 0.25)  # Thresholds are listed for false-match rates of 10 to minus these.
-TOO_CLOSE = 1.0  # Log odds between the best two, below which neither is named.
+RATE_DECADES = np.arange(0, 8.25, 0.25)  # Thresholds are listed for stranger rates of 10 to minus these.
+RIVALS = 4  # The runners-up that the bar looks at.
+TOO_CLOSE = 0.7  # The score between the best two, below which neither is named.
+# Past the largest size that was fitted, the rivals carry most of a gallery's growth. This is the rest.
+_GROWTH = 0.35
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Log odds are `[scores, 1] @ weights @ [circumstances, 1]`: the circumstances set each score's worth."""
+    weights: Floats  # (evidence + 1,): a speaker's score is `weights @ [evidence, 1]`.
+    limits: Floats  # (2, evidence): the span that the fit saw. Values beyond it count as its ends.
+    sizes: Floats  # (sizes,) galleries that a bar was fitted for, from 1 up.
+    bars: Floats  # (sizes, 2 × evidence + 1): weights of [the best's evidence, the rivals' mean, 1].
+    thresholds: Floats  # (sizes, rates) on the best score less the bar, in the fit's worst condition.
+    odds: Floats  # Slope and intercept: from the margin at 1% to the log odds that the best is right.
+    members: Floats  # (101,) percentiles of that margin for the fit's enrolled speakers.
 
-    weights: Floats
-    limits: Floats  # (2, circumstances): the span that the fit saw. Values beyond it count as its ends.
-    thresholds: Floats  # For one comparison, at `RATE_DECADES`, in the worst condition that the fit saw.
-    members: Floats  # (101,) percentiles of the log odds that enrolled speakers got in the fit.
+    def scores(self, evidence: Floats) -> Floats:
+        """Each row's score. It does not depend on the other rows, and differences are log odds."""
+        return _scores(evidence, self.weights, self.limits)
 
-    def log_odds(self, evidence: Floats) -> Floats:
-        return _log_odds(evidence, self.weights, self.limits)
+    def margin(self, evidence: Floats, ranking: Indices, speakers: int, stranger_rate: float) -> float:
+        """How far the first of `ranking` is above what that share of strangers reaches in the gallery.
 
-    @cached_property
-    def _table(self) -> list[float]:
-        return self.thresholds.tolist()
+        `ranking` lists rows of `evidence`, best first.
+        """
+        weights, threshold = _rule(self, speakers, min(len(ranking), 1 + RIVALS), stranger_rate)
+        return _over_bar(evidence, ranking, weights, self.limits) - threshold
 
-    def threshold(self, stranger_rate: float, speakers: int) -> float:
-        """The log odds that a stranger's best of `speakers` comparisons passes at most that often."""
-        position = -math.log10(-math.expm1(math.log1p(-stranger_rate) / speakers)) / RATE_DECADES[1]
-        below = min(int(position), len(self._table) - 2)
-        low, high = self._table[below : below + 2]
-        return float(low + (position - below) * (high - low))
+    def confidences(self, scores: list[float], margin: float) -> list[float]:
+        """The chance of each score's speaker, best first, where members and strangers speak equally often."""
+        slope, intercept = self.odds.tolist()
+        member = 0.5 + 0.5 * math.tanh((slope * margin + intercept) / 2)
+        odds = [math.exp(score - scores[0]) for score in scores]
+        scale = member / sum(odds)
+        return [scale * one for one in odds]
 
-    def stranger_rate(self, threshold: float, speakers: int) -> float:
-        """The inverse of `threshold`."""
-        return float(1 - (1 - 10 ** -np.interp(threshold, self.thresholds, RATE_DECADES)) ** speakers)
+    def stranger_rate(self, margin: float, speakers: int, at_rate: float) -> float:
+        """The share of strangers that reaches `margin`, where `at_rate` of them reach 0."""
+        rates = 10 ** -RATE_DECADES[1:]
+        thresholds = [_rule(self, speakers, min(speakers, 1 + RIVALS), rate)[1] for rate in (at_rate, *rates)]
+        return float(10 ** -np.interp(thresholds[0] + margin, thresholds[1:], RATE_DECADES[1:]))
 
-    def member_rate(self, threshold: float) -> float:
-        """The share of the fit's enrolled speakers that passed `threshold`."""
-        return float(np.interp(threshold, self.members, np.linspace(1, 0, len(self.members))))
-
-
-def ranked(names: Sequence[str], log_odds: Floats, speakers: int, top: int) -> list[Candidate]:
-    """The best `top` candidates. Confidence takes a stranger to be as likely as all the members together."""
-    scores, stranger = log_odds.tolist(), math.log(speakers)
-    highest = max(stranger, *scores)
-    odds = [math.exp(score - highest) for score in scores]
-    whole = sum(odds) + math.exp(stranger - highest)
-    order = sorted(range(len(scores)), key=scores.__getitem__, reverse=True)
-    return [Candidate(names[i], scores[i], odds[i] / whole) for i in order[:top]]
-
-
-def identified(candidates: Sequence[Candidate], threshold: float) -> bool:
-    """Whether the first candidate is named."""
-    clear = len(candidates) == 1 or candidates[0].score - candidates[1].score >= TOO_CLOSE
-    return clear and candidates[0].score >= threshold
+    def member_rate(self, margin: float) -> float:
+        """The share of the fit's enrolled speakers that reached `margin`."""
+        return float(np.interp(margin, self.members, np.linspace(1, 0, len(self.members))))
 
 
-def verified(claimed: Candidate, best: Candidate, threshold: float) -> bool:
-    """Whether a claim holds. It fails where the voice is clearly more like another member's."""
-    return claimed.score >= threshold and best.score - claimed.score < TOO_CLOSE
+class Verdict:
+    """The decision on one probe, from the evidence for some of a gallery's `speakers`."""
+
+    def __init__(
+        self,
+        calibration: Calibration,
+        names: list[str],
+        evidence: Floats,
+        speakers: int,
+        site_offset: float = 0.0,
+    ) -> None:
+        self._calibration, self._evidence = calibration, evidence
+        self._speakers, self._site_offset = speakers, site_offset
+        scores = calibration.scores(evidence)
+        self._ranking = (-scores).argsort(kind="stable")
+        self.names = [names[row] for row in self._ranking.tolist()]  # These two are best first.
+        self.scores: list[float] = scores[self._ranking].tolist()
+
+    def margin(self, stranger_rate: float) -> float:
+        """The best speaker passes from 0 up."""
+        over = self._calibration.margin(self._evidence, self._ranking, self._speakers, stranger_rate)
+        return over - self._site_offset
+
+    def identify(self, stranger_rate: float, top: int) -> tuple[str | None, tuple[Candidate, ...]]:
+        """The name, if any, and the best `top` candidates."""
+        clear = len(self.scores) == 1 or self.scores[0] - self.scores[1] >= TOO_CLOSE
+        confidences = self._calibration.confidences(self.scores, self.margin(STRANGER_RATE))
+        candidates = tuple(map(Candidate, self.names[:top], self.scores, confidences))
+        return self.names[0] if clear and self.margin(stranger_rate) >= 0 else None, candidates
+
+    def verify(self, stranger_rate: float) -> tuple[str | None, tuple[Candidate, ...]]:
+        """As `identify`, for the claim that the speaker of the first row of evidence spoke.
+
+        The claim holds if that speaker passes alone, or as the best of the gallery; each way gets half of
+        the rate. It fails where the voice is clearly more like another member's.
+        """
+        rank = self._ranking.tolist().index(0)
+        behind = self.scores[0] - self.scores[rank]
+
+        def margin(rate: float) -> float:
+            alone = self._calibration.margin(
+                self._evidence, self._ranking[rank:][:1], 1, rate / min(2, self._speakers)
+            )
+            together = self.margin(min(rate * min(self._speakers / 2, 3), 0.5)) - behind
+            return max(alone - self._site_offset, together)
+
+        confidence = self._calibration.confidences([0.0], margin(STRANGER_RATE))[0] * math.exp(-behind)
+        passed = behind < TOO_CLOSE and margin(stranger_rate) >= 0
+        return self.names[rank] if passed else None, (
+            Candidate(self.names[rank], self.scores[rank], confidence),
+        )
+
+
+@lru_cache(64)
+def _rule(calibration: Calibration, speakers: int, scored: int, rate: float) -> tuple[Floats, float]:
+    """The weights of the best score less the bar, and the threshold on it."""
+    sizes = calibration.sizes.tolist()
+    if scored < min(speakers, 1 + RIVALS):  # Too few rivals: as many small galleries as make up this one.
+        speakers, rate = scored, rate * scored / speakers
+    if speakers > sizes[-1]:
+        growth = _GROWTH if sizes[-1] > RIVALS else 1
+        speakers, rate = sizes[-1], rate * (sizes[-1] / speakers) ** growth
+    below = bisect_right(sizes, speakers) - 1
+    above = min(below + 1, len(sizes) - 1)
+    share = math.log(speakers / sizes[below]) / math.log(sizes[above] / sizes[below]) if above > below else 0
+    bar, table = (
+        (1 - share) * rows[below] + share * rows[above] for rows in (calibration.bars, calibration.thresholds)
+    )
+    weights = -bar
+    weights[: len(calibration.weights) - 1] += calibration.weights[:-1]
+    weights[-1] += calibration.weights[-1]
+    position = -math.log10(rate) / RATE_DECADES[1]
+    left = min(int(position), len(table) - 2)
+    return weights, float(table[left] + (position - left) * (table[left + 1] - table[left]))
 
 
 @kernel
-def _log_odds(evidence: Floats, weights: Floats, limits: Floats) -> Floats:
-    scores, circumstances = len(weights) - 1, limits.shape[1]
-    result = np.zeros(len(evidence), np.float32)
+def _scores(evidence: Floats, weights: Floats, limits: Floats) -> Floats:
+    result = np.empty(len(evidence), np.float32)
     for i in range(len(evidence)):
-        for k in range(scores + 1):
-            worth = np.float64(weights[k, circumstances])
-            for j in range(circumstances):
-                worth += weights[k, j] * min(max(evidence[i, scores + j], limits[0, j]), limits[1, j])
-            result[i] += worth * evidence[i, k] if k < scores else worth
+        score = np.float64(weights[-1])
+        for j in range(evidence.shape[1]):
+            score += weights[j] * min(max(evidence[i, j], limits[0, j]), limits[1, j])
+        result[i] = score
+    return result
+
+
+@kernel
+def _over_bar(evidence: Floats, ranking: Indices, weights: Floats, limits: Floats) -> float:
+    width, rivals = evidence.shape[1], min(len(ranking) - 1, RIVALS)
+    result = np.float64(weights[-1])
+    for rank in range(1 + rivals):
+        for j in range(width):
+            weight = weights[width + j] / rivals if rank else weights[j]
+            result += weight * min(max(evidence[ranking[rank], j], limits[0, j]), limits[1, j])
     return result

@@ -72,8 +72,8 @@ class Embedder:
     def _network(self) -> _Network:
         return _Network(self.network.tobytes())
 
-    def __call__(self, bands: Floats) -> Floats:
-        """The unit-length embedding of (frames, bands)."""
+    def __call__(self, bands: Floats) -> tuple[Floats, float]:
+        """The unit-length embedding of (frames, bands), and the log of the length that it had."""
         counts = np.zeros(len(self.centres), np.float32)
         sums = np.zeros(self.centres.shape, np.float32)
         length = padded(-(-len(bands) // -(-len(bands) // _MOST_FRAMES)), _STRIDE)
@@ -112,7 +112,7 @@ def _pool(frames: Floats, counts: Floats, sums: Floats) -> None:
 @kernel
 def _embedding(
     counts: Floats, sums: Floats, centres: Floats, projection: Bytes, steps: Floats, bias: Floats
-) -> Floats:
+) -> tuple[Floats, float]:
     prior = POOLING_PRIOR * counts.sum() / len(counts) + 1e-9
     for k in range(len(counts)):
         for column in range(0, sums.shape[1], LANES):
@@ -125,4 +125,4 @@ def _embedding(
         square += embedding[i] * embedding[i]
     for i in range(len(embedding)):
         embedding[i] /= np.sqrt(square)
-    return embedding
+    return embedding, np.log(square) / 2

@@ -82,7 +82,7 @@ def _with_copies(model: Model, clean: Voiceprint, samples: Floats) -> Voiceprint
     weight = _COPY_SHARE * clean.statistics.counts.sum() / copy.statistics.counts.sum()
     statistics = clean.statistics * (1 - _COPY_SHARE) + copy.statistics * weight
     embedding = clean.embedding + (copy.embedding - clean.embedding) * _COPY_SHARE
-    return Voiceprint(statistics, embedding, clean.colour, clean.fit, clean.speech_s)
+    return Voiceprint(statistics, embedding, clean.colour, clean.quality, clean.speech_s)
 
 
 def combine(

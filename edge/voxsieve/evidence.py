@@ -15,13 +15,9 @@ from voxsieve.traits import TRAITS, traits
 from voxsieve.voiceprint import Voiceprint
 
 SCORES = ("llr", "supervector", "embedding")
-CIRCUMSTANCES = (
-    *("overlap", "same channel", "colour distance", "treble distance"),
-    *(f"probe {trait}" for trait in TRAITS),
-    *(f"speaker {trait}" for trait in TRAITS),
-    "order",
-)
-EVIDENCE = SCORES + CIRCUMSTANCES
+# The rest are circumstances. These four compare the Gaussians visited, the channels and the mean spectra.
+PAIRWISE = (*SCORES, "overlap", "same channel", "colour distance", "treble distance")
+EVIDENCE = (*PAIRWISE, *(f"{side} {trait}" for side in ("probe", "speaker") for trait in TRAITS), "order")
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +71,7 @@ def _evidence(
     ratios: Floats, products: Floats, lengths: Floats, mine: tuple[Floats, ...], theirs: tuple[Floats, ...]
 ) -> Floats:
     counts, embedding, colour, channel, own = mine
-    result = np.empty((len(ratios), len(SCORES) + len(CIRCUMSTANCES)), np.float32)
+    result = np.empty((len(ratios), len(EVIDENCE)), np.float32)
     for s in range(len(ratios)):
         row, their_counts, their_channel = result[s], theirs[0][s], theirs[3][s]
         row[0] = ratios[s]

@@ -26,6 +26,9 @@ class Features:
     cepstra: Floats  # (frames, padded dimensions), with deltas, normalised.
     bands: Floats  # (frames, embedder bands): log powers less their overall mean.
     colour: Floats  # (filters,) mean log power over the floor: voice, microphone and room together.
+    quality: tuple[
+        float, ...
+    ]  # Clarity over the noise, then the log spread of the cepstra and of their deltas.
     speech_s: float
 
 
@@ -78,13 +81,20 @@ class FrontEnd:
     def __call__(self, samples: Floats) -> Features:
         logs, speech = self.log_powers(samples)
         raw = self.cepstra(logs, speech.frames)
+        deviations = _centre(raw, self.settings.normalisation == "variance")
         if self.settings.normalisation == "warp":
-            cepstra = _warped(raw, _normal_quantiles(min(len(raw), WARP_FRAMES)), self.settings.dimensions)
-        else:
-            unit_variance = self.settings.normalisation == "variance"
-            cepstra = _normalised(raw, unit_variance)
+            raw = _warped(raw, _normal_quantiles(min(len(raw), WARP_FRAMES)), self.settings.dimensions)
         colour = _means(logs, speech.frames, 0, self._first_band)[: self.settings.filters]
-        return Features(cepstra, self.bands(logs, speech.frames), colour, speech.seconds)
+        return Features(
+            raw,
+            self.bands(logs, speech.frames),
+            colour,
+            (
+                speech.clarity,
+                *_spreads(deviations, self.settings.cepstra, self.settings.cepstra + self.settings.energy),
+            ),
+            speech.seconds,
+        )
 
 
 front_end = cache(FrontEnd)
@@ -138,8 +148,8 @@ def _levelled(rows: Floats, frames: Indices, start: int) -> Floats:
 
 
 @kernel
-def _normalised(rows: Floats, unit_variance: bool) -> Floats:
-    """Subtract each column's mean in place, and divide by its deviation if asked."""
+def _centre(rows: Floats, unit_variance: bool) -> Floats:
+    """Subtract each column's mean in place, and divide by its deviation if asked. Return the deviations."""
     means = _means(rows, np.arange(len(rows)), 0, rows.shape[1])
     squares = np.zeros(rows.shape[1], np.float32)
     for i in range(len(rows)):
@@ -147,13 +157,20 @@ def _normalised(rows: Floats, unit_variance: bool) -> Floats:
             centred = load(rows, (i, column)) - load(means, (column,))
             store(rows, (i, column), centred)
             store(squares, (column,), load(squares, (column,)) + centred * centred)
+    deviations = np.sqrt(squares / np.float32(max(len(rows), 1)) + np.float32(1e-8))
     if unit_variance:
-        for column in range(rows.shape[1]):
-            squares[column] = 1 / np.sqrt(squares[column] / max(len(rows), 1) + 1e-8)
+        scales = np.float32(1) / deviations
         for i in range(len(rows)):
             for column in range(0, rows.shape[1], LANES):
-                store(rows, (i, column), load(rows, (i, column)) * load(squares, (column,)))
-    return rows
+                store(rows, (i, column), load(rows, (i, column)) * load(scales, (column,)))
+    return deviations
+
+
+@kernel
+def _spreads(deviations: Floats, cepstra: int, first_delta: int) -> tuple[float, float]:
+    """Noise and echoes smear the spectrum, so its cepstra vary less."""
+    deltas = deviations[first_delta : first_delta + cepstra]
+    return np.log(deviations[:cepstra]).sum() / cepstra, np.log(deltas).sum() / cepstra
 
 
 @kernel

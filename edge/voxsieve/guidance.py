@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from voxsieve import query, template
+from voxsieve.decision import Verdict
 from voxsieve.enrolment import Heard
 from voxsieve.errors import TooLittleSpeechError
 from voxsieve.evidence import Probe, evidence
@@ -16,7 +17,7 @@ from voxsieve.template import Templates
 LEAST_SPEECH_S = 3.0
 ENOUGH_SPEECH_S = 20.0
 _CLIPPED = 0.001  # Of the samples.
-_ANOTHER_PERSON = -2.5  # Log odds.
+_ANOTHER_PERSON = -2.0  # A score.
 _ALREADY_RATE = 0.002  # The share of new voices that are taken for an enrolled one.
 
 
@@ -46,13 +47,16 @@ def warnings(
     )
     longest = max(filter(None, probes), key=lambda probe: probe.voiceprint.speech_s, default=None)
     if longest and roster.size:
-        names, log_odds = query.score(roster, longest, roster.shortlist(longest, SHORTLIST))
-        threshold = roster.model.calibration.threshold(_ALREADY_RATE, roster.size) + roster.site_offset
-        found += (
-            f"this voice seems to be enrolled as {other!r} too; identify names neither of two that are too close"
-            for other, odds in zip(names, log_odds, strict=True)
-            if other != name and odds >= threshold
-        )
+        names, rows = query.compare(roster, longest, roster.shortlist(longest, SHORTLIST))
+        if others := [row for row, other in enumerate(names) if other != name]:
+            size = roster.size - len(names) + len(others)
+            verdict = Verdict(
+                roster.model.calibration, [names[i] for i in others], rows[others], size, roster.site_offset
+            )
+            if verdict.margin(_ALREADY_RATE) >= 0:
+                found.append(
+                    f"this voice seems to be enrolled as {verdict.names[0]!r} too, so identify may name neither"
+                )
     return tuple(found)
 
 
@@ -69,5 +73,5 @@ def _odd(
         others = before[max(i - 1, 0) : i] + after[i + 1 : i + 2]
         if probe and others:
             rest = template.pack(model, sum(others[1:], others[0]))
-            if model.calibration.log_odds(evidence(model, probe, rest))[0] < _ANOTHER_PERSON:
+            if model.calibration.scores(evidence(model, probe, rest))[0] < _ANOTHER_PERSON:
                 yield heard[i].label

@@ -15,7 +15,7 @@ from voxsieve.compensation import Channels
 from voxsieve.decision import RATE_DECADES, Calibration
 from voxsieve.embedder import Embedder
 from voxsieve.errors import FormatError
-from voxsieve.evidence import CIRCUMSTANCES, SCORES
+from voxsieve.evidence import EVIDENCE
 from voxsieve.files import replacing
 from voxsieve.gmm import Gmm
 from voxsieve.model import Model
@@ -92,12 +92,7 @@ def _parsed(content: bytes) -> Model:
             _floats(reader, "population", gmm.order, width),
             Channels(directions, _floats(reader, "channels_steps", len(directions))),
             _embedder(reader, front.embedder_bands) if front.embedder_bands else None,
-            Calibration(
-                _floats(reader, "calibration_weights", len(SCORES) + 1, len(CIRCUMSTANCES) + 1),
-                _floats(reader, "calibration_limits", 2, len(CIRCUMSTANCES)),
-                _floats(reader, "calibration_thresholds", len(RATE_DECADES)),
-                _floats(reader, "calibration_members", 101),
-            ),
+            _calibration(reader),
         )
 
 
@@ -120,6 +115,20 @@ def _gmm(reader: archive.Reader, dimensions: int) -> Gmm:
     )
     _require(weights.min() > 0 and variances.min() > 1e-12, "a weight or a variance is not positive")
     return Gmm(weights, means, variances)
+
+
+def _calibration(reader: archive.Reader) -> Calibration:
+    sizes, width = _floats(reader, "calibration_sizes", None), len(EVIDENCE)
+    _require(sizes[0] == 1 and (np.diff(sizes) > 0).all(), "its gallery sizes do not rise from 1")
+    return Calibration(
+        _floats(reader, "calibration_weights", width + 1),
+        _floats(reader, "calibration_limits", 2, width),
+        sizes,
+        _floats(reader, "calibration_bars", len(sizes), 2 * width + 1),
+        _floats(reader, "calibration_thresholds", len(sizes), len(RATE_DECADES)),
+        _floats(reader, "calibration_odds", 2),
+        _floats(reader, "calibration_members", 101),
+    )
 
 
 def _embedder(reader: archive.Reader, bands: int) -> Embedder:

@@ -7,7 +7,7 @@ import numpy as np
 from voxsieve.arrays import Floats
 from voxsieve.audio import Audio, to_mono
 from voxsieve.decimation import Decimation
-from voxsieve.decision import identified, ranked, verified
+from voxsieve.decision import Verdict
 from voxsieve.evidence import Probe, evidence
 from voxsieve.excerpt import excerpt
 from voxsieve.model import Model
@@ -47,15 +47,21 @@ def analyse(model: Model, audio: Audio, effort: Effort = FULL_EFFORT) -> Probe |
     return Probe.of(model, voiceprint, alignment, len(features.bands) if model.embedder else 0)
 
 
-def score(roster: Roster, probe: Probe, slots: list[int]) -> tuple[list[str], Floats]:
-    """The names in `slots`, and the log odds that each one spoke."""
+def compare(roster: Roster, probe: Probe, slots: list[int]) -> tuple[list[str], Floats]:
+    """The names in `slots`, and the evidence for each."""
     model = roster.at_order(len(probe.supervector))
     names, rows = [], []
     for start in range(0, len(slots), _BATCH):
         batch_names, templates = roster.templates(slots[start : start + _BATCH], model.gmm.order)
         names += batch_names
         rows.append(evidence(model, probe, templates))
-    return names, model.calibration.log_odds(np.concatenate(rows))
+    return names, np.concatenate(rows)
+
+
+def score(roster: Roster, probe: Probe, slots: list[int]) -> tuple[list[str], Floats]:
+    """The names in `slots`, and the score of each."""
+    names, rows = compare(roster, probe, slots)
+    return names, roster.model.calibration.scores(rows)
 
 
 def search(
@@ -70,18 +76,11 @@ def search(
     slots = roster.shortlist(probe, shortlist)
     if claimed is not None:
         slots = [claimed, *(slot for slot in slots if slot != claimed)]
-    names, log_odds = score(roster, probe, slots)
-    speakers = roster.size if claimed is None else 1
-    threshold = roster.model.calibration.threshold(stranger_rate, speakers) + roster.site_offset
-    if claimed is None:
-        candidates = ranked(names, log_odds, speakers, max(top, 2))
-        matched = identified(candidates, threshold)
-    else:
-        everybody = ranked(names, log_odds, speakers, len(names))
-        candidates = [candidate for candidate in everybody if candidate.name == names[0]]
-        matched = verified(candidates[0], everybody[0], threshold)
-    plan = Plan(len(probe.alignment.frames), len(probe.supervector), len(slots), probe.embedder_frames)
-    name = candidates[0].name if matched else None
-    return Result(
-        "match" if matched else "unknown", name, tuple(candidates[:top]), probe.voiceprint.speech_s, plan
+    verdict = Verdict(
+        roster.model.calibration, *compare(roster, probe, slots), roster.size, roster.site_offset
     )
+    name, candidates = (
+        verdict.identify(stranger_rate, top) if claimed is None else verdict.verify(stranger_rate)
+    )
+    plan = Plan(len(probe.alignment.frames), len(probe.supervector), len(slots), probe.embedder_frames)
+    return Result("unknown" if name is None else "match", name, candidates, probe.voiceprint.speech_s, plan)

@@ -11,8 +11,8 @@ class Candidate:
     """One enrolled speaker, as a query rated them."""
 
     name: str
-    score: float  # Log odds that this speaker, and not a stranger, spoke.
-    confidence: float  # From 0 to 1; allows for the size of the gallery and for the other candidates.
+    score: float  # Higher is more alike. It does not depend on who else is enrolled.
+    confidence: float  # From 0 to 1: the chance that this speaker spoke, and no other member or stranger.
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import numpy as np
 
 from voxsieve import query
 from voxsieve.audio import Audio
+from voxsieve.decision import Verdict
 from voxsieve.errors import AudioError, TooLittleSpeechError
 from voxsieve.evidence import Probe
 from voxsieve.options import SHORTLIST, STRANGER_RATE
@@ -16,49 +17,42 @@ _CLIP_S = 4
 _FEWEST_CLIPS = 3
 _ANCHOR_RATE = 0.2  # A few clips show where this share of strangers passes; the model gives the tail beyond.
 _CLIPS_TO_TRUST = 60  # With this many, the threshold goes half as far down as they suggest.
-_MOST_LOWERED = 1.0  # Log odds. Strangers who were recorded elsewhere score low, and prove little.
-_A_MEMBER = 6.0  # Log odds above the threshold, in a recording's middle clip.
+_MOST_LOWERED = 1.0  # Strangers who were recorded elsewhere score low, and prove little.
+_A_MEMBER = 5.0  # The margin of a recording's middle clip.
 
 
 def fit(roster: Roster, recordings: Iterable[Audio]) -> SiteReport:
-    calibration = roster.model.calibration
-    threshold = calibration.threshold(STRANGER_RATE, roster.size)
-    scores: list[float] = []
+    verdicts: list[Verdict] = []
     for audio in recordings:
-        best = sorted(_best_candidates(roster, audio))
-        if not best:
+        own = sorted(_verdicts(roster, audio), key=lambda verdict: verdict.margin(STRANGER_RATE))
+        if not own:
             raise TooLittleSpeechError(f"{audio.label} holds no speech, or too little")
-        score, name = best[len(best) // 2]
-        if score > threshold + _A_MEMBER:
+        if (middle := own[len(own) // 2]).margin(STRANGER_RATE) > _A_MEMBER:
             raise AudioError(
-                f"{audio.label} sounds like {name!r}; calibrate only with people who are not enrolled"
+                f"{audio.label} sounds like {middle.names[0]!r}; calibrate only with people who are not enrolled"
             )
-        scores += (score for score, _ in best)
-    if len(scores) < _FEWEST_CLIPS:
+        verdicts += own
+    if len(verdicts) < _FEWEST_CLIPS:
         raise TooLittleSpeechError(
             f"calibration needs at least {_FEWEST_CLIPS * _CLIP_S} s of strangers' speech"
         )
-    shift = max(
-        float(np.quantile(scores, 1 - _ANCHOR_RATE)) - calibration.threshold(_ANCHOR_RATE, roster.size),
-        float(np.quantile(scores, 1 - STRANGER_RATE, method="higher")) - threshold + 0.01,
+
+    # How much higher these strangers score than the model expects: in the bulk, and at the very top.
+    shift = 0.01 + max(
+        float(np.quantile([verdict.margin(rate) for verdict in verdicts], 1 - rate, method="higher"))
+        for rate in (_ANCHOR_RATE, STRANGER_RATE)
     )
-    offset = (
-        shift if shift > 0 else max(-_MOST_LOWERED, shift * len(scores) / (len(scores) + _CLIPS_TO_TRUST))
-    )
-    before, after = threshold + roster.site_offset, threshold + offset
-    return SiteReport(
-        clips=len(scores),
-        offset=offset,
-        strangers_before=calibration.stranger_rate(before - shift, roster.size),
-        strangers_after=calibration.stranger_rate(after - shift, roster.size),
-        members_before=calibration.member_rate(before),
-        members_after=calibration.member_rate(after),
-    )
+    trust = len(verdicts) / (len(verdicts) + _CLIPS_TO_TRUST)
+    offset = shift if shift > 0 else max(-_MOST_LOWERED, shift * trust)
+    calibration, offsets = roster.model.calibration, (roster.site_offset, offset)
+    strangers = (calibration.stranger_rate(one - shift, roster.size, STRANGER_RATE) for one in offsets)
+    return SiteReport(len(verdicts), offset, *strangers, *map(calibration.member_rate, offsets))
 
 
-def _best_candidates(roster: Roster, audio: Audio) -> Iterable[tuple[float, str]]:
+def _verdicts(roster: Roster, audio: Audio) -> Iterable[Verdict]:
+    """The model's own verdict on each clip of a recording."""
     for samples in np.array_split(audio.by_time, max(1, round(audio.seconds / _CLIP_S))):
         probe = query.analyse(roster.model, Audio(samples, audio.rate, label=audio.label))
         if isinstance(probe, Probe):
-            first = query.search(roster, probe, SHORTLIST, top=1).candidates[0]
-            yield first.score, first.name
+            compared = query.compare(roster, probe, roster.shortlist(probe, SHORTLIST))
+            yield Verdict(roster.model.calibration, *compared, roster.size)

@@ -25,9 +25,10 @@ class Speech:
     frames: Indices
     seconds: float  # Faint frames count only in proportion to the clear ones.
     peak: float
+    clarity: float  # The log of the peak over the noise.
 
 
-_NONE = Speech(np.empty(0, np.intp), 0.0, 0.0)
+_NONE = Speech(np.empty(0, np.intp), 0.0, 0.0, 0.0)
 
 
 def speech_filter() -> Floats:
@@ -39,22 +40,22 @@ def speech_filter() -> Floats:
 def detect(levels: Floats) -> Speech:
     """Find the speech, from each frame's `speech_filter` power."""
     levels = levels.copy()
-    frames, counted, peak = _detect(levels, np.sort(levels))
-    return Speech(frames, counted / FRAMES_PER_S, peak) if len(frames) else _NONE
+    frames, counted, peak, clarity = _detect(levels, np.sort(levels))
+    return Speech(frames, counted / FRAMES_PER_S, peak, clarity) if len(frames) else _NONE
 
 
 @kernel
-def _detect(levels: Floats, ordered: Floats) -> tuple[Indices, float, float]:
+def _detect(levels: Floats, ordered: Floats) -> tuple[Indices, float, float, float]:
     frames = np.empty(len(levels), np.intp)
     peak = float(ordered[-min(_PEAK_FRAMES, len(levels) // 2 + 1)]) if len(levels) else 0.0
     if peak < _FAINTEST:
-        return frames[:0], 0.0, peak
+        return frames[:0], 0.0, peak, 0.0
     dead = 0
     while ordered[dead] < peak * _DEAD:
         dead += 1
     noise = ordered[dead + (len(levels) - dead) // 10]
     if peak < noise * _STEADY:
-        return frames[:0], 0.0, peak
+        return frames[:0], 0.0, peak, 0.0
     clear = max(peak * _CLEAR_UNDER_PEAK, min(noise * _CLEAR_OVER_NOISE, np.sqrt(noise * peak)))
     faint = max(peak * _FAINT_UNDER_PEAK, noise * _FAINT_OVER_NOISE)
     count, clear_count, last_clear = 0, 0, -3 * _REACH
@@ -65,4 +66,9 @@ def _detect(levels: Floats, ordered: Floats) -> tuple[Indices, float, float]:
         if frame >= 0 and frame - last_clear <= _REACH and faint < levels[frame] < peak * _CLICK:
             frames[count] = frame
             count += 1
-    return frames[:count], min(count, 1.5 * clear_count), peak
+    return (
+        frames[:count],
+        min(count, 1.5 * clear_count),
+        peak,
+        np.log(peak / max(noise, peak * _FAINT_UNDER_PEAK)),
+    )

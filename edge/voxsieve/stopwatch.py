@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from voxsieve.audio import Audio, to_mono
-from voxsieve.decision import ranked
+from voxsieve.decision import Verdict
 from voxsieve.evidence import Probe, evidence
-from voxsieve.options import SHORTLIST
+from voxsieve.options import SHORTLIST, STRANGER_RATE
 from voxsieve.roster import Roster
 from voxsieve.statistics import Statistics
 from voxsieve.voiceprint import measure
@@ -37,6 +37,10 @@ class Stopwatch:
 def stages_ms(roster: Roster, clips: Sequence[Audio]) -> dict[str, float]:
     """The median CPU time of each stage, over clips that hold speech."""
     model, timed = roster.model, Stopwatch()
+
+    def decide(names: list[str], rows: Any) -> object:
+        return Verdict(model.calibration, names, rows, roster.size).identify(STRANGER_RATE, 5)
+
     prints = [measure(model, model.features(to_mono(clip)))[0] for clip in clips]
     for clip, voiceprint in zip(clips, prints, strict=True):
         features = timed("features", model.features, timed("audio", to_mono, clip))
@@ -49,8 +53,8 @@ def stages_ms(roster: Roster, clips: Sequence[Audio]) -> dict[str, float]:
             "pre-screen", roster.screen.shortlist, timed("bits", roster.probe_bits, probe), SHORTLIST
         )
         names, templates = timed("templates", roster.templates, slots.tolist())
-        log_odds = model.calibration.log_odds(timed("rescoring", evidence, model, probe, templates))
-        timed("decision", ranked, names, log_odds, roster.size, 5)
+        rows = timed("rescoring", evidence, model, probe, templates)
+        timed("decision", decide, names, rows)
     return timed.medians_ms()
 
 

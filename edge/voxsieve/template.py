@@ -10,7 +10,7 @@ from voxsieve.arrays import quantise
 from voxsieve.model import Model
 from voxsieve.statistics import Statistics
 from voxsieve.traits import TRAITS, traits
-from voxsieve.voiceprint import Voiceprint
+from voxsieve.voiceprint import QUALITIES, Voiceprint
 
 Templates: TypeAlias = NDArray[np.void]
 _LEVELS = 31  # Six bits a value lose nothing, and let an export compress.
@@ -31,7 +31,7 @@ def _dtype(shape: tuple[int, int], embedding: int, filters: int, rank: int) -> n
             ("counts", "<f4", shape[:1]),
             ("embedding", "<f4", (embedding,)),
             ("colour", "<f4", (filters,)),
-            ("fit", "<f4"),
+            ("quality", "<f4", (len(QUALITIES),)),
             ("speech_s", "<f4"),
             # The rest follows from the above and the model.
             ("channel", "<f4", (rank,)),
@@ -46,7 +46,7 @@ def pack(model: Model, voiceprint: Voiceprint) -> Templates:
     v = voiceprint
     offsets, steps = quantise(v.statistics.supervector(model.match.relevance), _LEVELS)
     _, channel, length = model.channels.split(offsets * steps[:, None], model.population, model.gmm.weights)
-    measured = (offsets, steps, v.statistics.counts, v.embedding, v.colour, v.fit, v.speech_s)
+    measured = (offsets, steps, v.statistics.counts, v.embedding, v.colour, v.quality, v.speech_s)
     return np.array([(*measured, channel, length, traits(model, v, length))], dtype(model))
 
 
@@ -56,7 +56,7 @@ def unpack(model: Model, template: Any) -> Voiceprint:
     sums = t["offsets"] * (t["steps"] * (t["counts"] + np.float32(model.match.relevance)))[:, None]
     statistics = Statistics(t["counts"].copy(), sums)
     return Voiceprint(
-        statistics, t["embedding"].copy(), t["colour"].copy(), float(t["fit"]), float(t["speech_s"])
+        statistics, t["embedding"].copy(), t["colour"].copy(), t["quality"].copy(), float(t["speech_s"])
     )
 
 

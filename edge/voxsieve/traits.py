@@ -6,9 +6,9 @@ from voxsieve.arrays import Bytes, Floats
 from voxsieve.jit import kernel
 from voxsieve.linear import project
 from voxsieve.model import Model
-from voxsieve.voiceprint import Voiceprint
+from voxsieve.voiceprint import QUALITIES, Voiceprint
 
-TRAITS = ("speech", "frames", "distance", "fit", "crowding", "treble", "contrast")
+TRAITS = ("speech", "frames", "distance", "variety", "crowding", "treble", "contrast", *QUALITIES)
 _NEAREST = 16  # Of the cohort.
 
 
@@ -16,14 +16,12 @@ def traits(model: Model, voiceprint: Voiceprint, length: float) -> Floats:
     """In the order of `TRAITS`. `length` is that of the compensated supervector.
 
     They are: the log of the seconds of speech; of the frames scored; of the distance from the population;
-    the background model's fit; the mean cosine of the nearest other voices; the level of the highest bands
+    how evenly the frames cover the Gaussians; the mean cosine of the nearest other voices; the level of the highest bands
     against the rest, which shows narrow band; and the level over the floor, which shows noise.
     """
     v = voiceprint
     crowding = _crowding(model.embedder.cohort, v.embedding) if model.embedder else 0.0
-    return _traits(
-        v.speech_s, v.statistics.counts, length, v.fit / model.front.dimensions, crowding, v.colour
-    )
+    return _traits(v.speech_s, v.statistics.counts, model.gmm.weights, length, crowding, v.colour, v.quality)
 
 
 @kernel
@@ -41,10 +39,18 @@ def _crowding(cohort: Bytes, embedding: Floats) -> float:
 
 @kernel
 def _traits(
-    speech_s: float, counts: Floats, length: float, fit: float, crowding: float, colour: Floats
+    speech_s: float,
+    counts: Floats,
+    weights: Floats,
+    length: float,
+    crowding: float,
+    colour: Floats,
+    quality: Floats,
 ) -> Floats:
-    low, high = colour[: len(colour) * 2 // 5].mean(), colour[len(colour) * 3 // 5 :].mean()
-    return np.array(
-        (np.log(speech_s), np.log(counts.sum() + 1.0), np.log(length), fit, crowding, 1.0 * high, 1.0 * low),
-        np.float32,
-    )
+    result = np.empty(len(TRAITS), np.float32)
+    result[0], result[1], result[2] = np.log(speech_s), np.log(counts.sum() + 1), np.log(length)
+    result[3], result[4] = np.sqrt(counts * weights / counts.sum()).sum(), crowding
+    result[5], result[6] = colour[len(colour) * 3 // 5 :].mean(), colour[: len(colour) * 2 // 5].mean()
+    for i in range(len(quality)):
+        result[7 + i] = quality[i]
+    return result

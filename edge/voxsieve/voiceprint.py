@@ -11,6 +11,8 @@ from voxsieve.gmm import Alignment
 from voxsieve.model import Model
 from voxsieve.statistics import Statistics
 
+# The front end's three, how well the background model explains the frames, and the embedding's length.
+QUALITIES = ("clarity", "spread", "change", "fit", "strength")
 _NOT_SPEECH_COSINE = 0.5
 _EVERY_FRAME = Decimation()
 _NO_EMBEDDING = np.zeros(0, np.float32)
@@ -23,7 +25,7 @@ class Voiceprint:
     statistics: Statistics
     embedding: Floats  # A mean of unit vectors; empty without an embedder.
     colour: Floats
-    fit: float  # How well the background model explains the frames.
+    quality: Floats  # In the order of QUALITIES.
     speech_s: float
 
     def __add__(self, other: "Voiceprint") -> "Voiceprint":
@@ -33,7 +35,7 @@ class Voiceprint:
             self.statistics + other.statistics,
             self.embedding + (other.embedding - self.embedding) * share,
             self.colour + (other.colour - self.colour) * share,
-            self.fit + (other.fit - self.fit) * share,
+            self.quality + (other.quality - self.quality) * share,
             seconds,
         )
 
@@ -48,6 +50,7 @@ def measure(
     """The voiceprint of features that hold speech. Only the GMM's frames are decimated."""
     frames, weights = decimation(features.cepstra, model.gmm.precisions)
     alignment = model.gmm.align(frames, model.match.best_gaussians, weights)
-    embedding = model.embedder(features.bands) if model.embedder else _NO_EMBEDDING
+    embedding, strength = model.embedder(features.bands) if model.embedder else (_NO_EMBEDDING, 0.0)
+    quality = np.array((*features.quality, alignment.fit / model.front.dimensions, strength), np.float32)
     statistics = Statistics.of(model.gmm, alignment)
-    return Voiceprint(statistics, embedding, features.colour, alignment.fit, features.speech_s), alignment
+    return Voiceprint(statistics, embedding, features.colour, quality, features.speech_s), alignment

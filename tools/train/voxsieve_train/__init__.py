@@ -1,0 +1,1 @@
+"""The workstation's tools: training, bulk enrolment and evaluation."""

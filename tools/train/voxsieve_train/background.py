@@ -19,6 +19,7 @@ from voxsieve_train.corpus import CorpusError
 from voxsieve_train.store import Voice
 
 _PIECE = 5 * RATE  # Samples that are normalised together, about as in a query.
+_NARROW_SHARE = 0.25  # Of the simulated channels. With less, any two telephone-band voices look alike.
 _LEAST_FRAMES = 10  # For each Gaussian.
 _POPULATION_SAMPLES = 30 * RATE
 _CHANNEL_PASSES, _CHANNEL_GROUPS, _GROUP = 3, 1500, 4
@@ -38,7 +39,7 @@ class Recipe:
 
     def cepstra(self, samples: Floats, rng: np.random.Generator, simulated_share: float) -> Floats:
         if self.augmenter and rng.random() < simulated_share:
-            samples = self.augmenter.channel(rng)(samples, rng)
+            samples = self.augmenter.channel(rng, _NARROW_SHARE)(samples, rng)
         return front_end(self.preset.front)(samples).cepstra
 
     def supervector(self, gmm: Gmm, cepstra: Floats) -> Floats:

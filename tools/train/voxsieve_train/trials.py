@@ -18,7 +18,7 @@ from voxsieve.model import Model
 from voxsieve.query import Effort
 from voxsieve.reduction import MIN_ORDER
 from voxsieve.roster import Roster, Speaker
-from voxsieve_train.augment import Augmenter
+from voxsieve_train.augment import Augmenter, Channel
 from voxsieve_train.batch import in_parallel
 from voxsieve_train.store import Voice
 
@@ -79,11 +79,11 @@ def collect(
     def anywhere(clips: Sequence[Floats]) -> Sequence[Floats]:
         return [augmenter.channel(rng)(clip, rng) for clip in clips]
 
-    def one_place() -> Change:
-        channel = augmenter.channel(rng, narrow_share=0)
+    def through(channel: Channel) -> Change:
         return lambda clips: [channel(clip, rng) for clip in clips]
 
-    shared = one_place()
+    shared = through(augmenter.channel(rng, narrow_share=0))
+    microphone = through(replace(augmenter.channel(rng, narrow_share=0), room=None, noise=None))
     enrolments: dict[Change, list[tuple[str, Change, Effort]]] = defaultdict(list)
     enrolments[_as_is] = [
         ("as recorded", _as_is, plain),
@@ -104,6 +104,7 @@ def collect(
     ]
     enrolments[_narrow] = [("narrow", _narrow, plain)]
     enrolments[shared] = [("one room", shared, plain)]
+    enrolments[microphone] = [("one microphone", microphone, plain)]
     enrolments[lambda clips: _cut(5)(_joined(clips))] = [("short enrolment", _as_is, plain)]
     for change, conditions in enrolments.items():
         roster = _enrolled(model, speakers.enroll, change, jobs)

@@ -48,7 +48,7 @@ def to_embedder(
         return front(augmenter.channel(rng)(samples, rng)).bands
 
     def embeddings(embedder: Embedder, clips: Sequence[Floats]) -> Floats:
-        return np.array([embedder(bands) for bands in clips if len(bands) >= 20]).reshape(-1, EMBEDDING)
+        return np.array([embedder(bands)[0] for bands in clips if len(bands) >= 20]).reshape(-1, EMBEDDING)
 
     # Even out the directions in which one voice varies, and fold that into the projection.
     longest = sorted(voices, key=lambda voice: -voice.length)[:_VOICES]

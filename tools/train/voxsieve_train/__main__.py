@@ -1,0 +1,3 @@
+from voxsieve_train.cli import main
+
+raise SystemExit(main())

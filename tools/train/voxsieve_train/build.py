@@ -1,0 +1,112 @@
+"""Whole models: each part trained in turn, and the decision fitted last."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from hashlib import sha256
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from voxsieve.audio import RATE, to_mono
+from voxsieve.console import note
+from voxsieve.errors import OptionError
+from voxsieve.features import front_end
+from voxsieve.model import Model
+from voxsieve_train import background, calibrate, trials
+from voxsieve_train.augment import Augmenter
+from voxsieve_train.background import Recipe
+from voxsieve_train.batch import skipping_bad
+from voxsieve_train.corpus import CorpusError, read_corpus
+from voxsieve_train.store import Voice
+from voxsieve_train.trials import Clips, SpeakerSet
+
+_LEAST_SAMPLES = 6 * RATE  # Of a speaker in the calibration.
+_MOST_USABLE = 320
+_FEWEST_HELD_OUT, _HELD_OUT_SHARE = 20, 0.25
+
+
+def usable(voices: Sequence[Voice]) -> list[Voice]:
+    """The voices that a calibration can use: those with the most speech, if there is enough."""
+    longest = sorted(voices, key=lambda voice: -voice.length)[:_MOST_USABLE]
+    found = [voice for voice in longest if voice.length >= _LEAST_SAMPLES]
+    if len(found) < 2:
+        raise CorpusError(
+            f"a model needs at least two speakers with {_LEAST_SAMPLES // RATE} s of speech each"
+        )
+    return found
+
+
+def split(voices: Sequence[Voice], seed: int) -> tuple[list[Voice], list[Voice]]:
+    """(training, calibration) voices. They differ, unless the corpus is too small to spare any."""
+    candidates = usable(voices)
+    count = int(_HELD_OUT_SHARE * len(candidates))
+    if count < _FEWEST_HELD_OUT:
+        note("the corpus is too small to hold speakers out, so the threshold gets a wide safety margin")
+        return list(voices), candidates
+    held_out = {candidates[i] for i in np.random.default_rng(seed).permutation(len(candidates))[:count]}
+    return [v for v in voices if v not in held_out], [v for v in voices if v in held_out]
+
+
+def gmm_model(voices: Sequence[Voice], population: Sequence[Voice], recipe: Recipe) -> Model:
+    """A model without an embedder, not yet calibrated."""
+    gmm = background.fit_gmm(voices, recipe)
+    mean = background.population_mean(gmm, population, recipe)
+    channels = background.channel_directions(gmm, voices, recipe)
+    return Model(
+        recipe.preset.front, recipe.preset.match, gmm, mean, channels, None, calibrate.uncalibrated()
+    )
+
+
+def require_torch() -> None:
+    if not (find_spec("torch") and find_spec("flatbuffers")):
+        raise OptionError('training an embedder needs PyTorch; in the checkout, run: pip install ".[torch]"')
+
+
+def with_embedder(
+    model: Model, voices: Sequence[Voice], augmenter: Augmenter, steps: int, work: Path, seed: int, jobs: int
+) -> Model:
+    """The model with a new embedder, or with its own fine-tuned. It must be calibrated again."""
+    import torch
+    from joblib import effective_n_jobs
+
+    from voxsieve_train.neural import export, train
+    from voxsieve_train.neural.examples import Examples
+    from voxsieve_train.neural.layout import BANDS
+    from voxsieve_train.neural.network import Network
+
+    torch.set_num_threads(effective_n_jobs(jobs))
+    torch.manual_seed(seed)
+    front, start = replace(model.front, embedder_bands=BANDS), model.embedder
+    network = export.from_embedder(start) if start else Network()
+    run = repr((front, steps, seed, len(voices), voices[0].path.name)).encode() + (
+        start.network.tobytes() if start else b""
+    )
+    checkpoint = work / f"embedder-{sha256(run).hexdigest()[:12]}.pt"
+    train.train(network, Examples(voices, front_end(front), augmenter, seed), steps, checkpoint, bool(start))
+    embedder = export.to_embedder(network, voices, front_end(front), augmenter, seed)
+    if start:  # A site's few voices make a poor cohort.
+        embedder = replace(embedder, cohort=start.cohort) if len(voices) < len(start.cohort) else embedder
+    return replace(model, front=front, embedder=embedder, calibration=calibrate.uncalibrated())
+
+
+def read_set(enroll: Path, probe: Path, jobs: int) -> SpeakerSet:
+    """A calibration set from two corpora of the same speakers. It is held in memory."""
+
+    def clips(corpus: Path) -> Clips:
+        found: dict[str, list] = {}
+        for recording, samples in skipping_bad(
+            lambda r: to_mono(r.read()), read_corpus(corpus), "recordings", jobs
+        ):
+            found.setdefault(recording.speaker, []).append(samples)
+        return found
+
+    return SpeakerSet(probe.parent.name + probe.name, clips(enroll), clips(probe))
+
+
+def calibrated(
+    model: Model, sets: Sequence[SpeakerSet], augmenter: Augmenter, seed: int, jobs: int, unseen: bool = True
+) -> Model:
+    """`unseen` says that training heard none of the sets' speakers."""
+    collected = [one for speakers in sets for one in trials.collect(model, speakers, augmenter, seed, jobs)]
+    return replace(model, calibration=calibrate.fit(collected, unseen))
