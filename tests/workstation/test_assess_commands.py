@@ -76,7 +76,7 @@ def test_the_reports_scores_give_the_printed_eer_and_its_page_stands_alone(run, 
     assert (status, out["speakers"], list(out["households"])) == (0, 8, ["2", "4"])
     rows = score_rows(tmp_path / "r")
     assert len(rows) == 8 * 16
-    false_alarms, hits, _ = roc_curve([int(r["target"]) for r in rows], [float(r["log_odds"]) for r in rows])
+    false_alarms, hits, _ = roc_curve([int(r["target"]) for r in rows], [float(r["score"]) for r in rows])
     assert out["eer"] == pytest.approx(np.interp(0, false_alarms + hits - 1, false_alarms))
     page = (tmp_path / "r/report.html").read_text(encoding="utf-8")
     sources = re.findall('(?:src|href)="([^"]*)"', page)
@@ -123,7 +123,7 @@ def test_a_trial_list_scores_as_verify_does(run, demo_clips, demo_gallery, tmp_p
     assert (status, out["trials"], out["target_trials"], out["skipped_trials"], out["eer"]) == (0, 3, 1, 1, 0)
     for row in score_rows(tmp_path):
         expected = demo_gallery.verify(row["speaker"], row["probe"]).candidates[0].score
-        assert float(row["log_odds"]) == pytest.approx(expected, abs=1e-4)
+        assert float(row["score"]) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def test_strangers_alone_give_no_ranks_but_a_rate(model, speakers, probes):
 
 def test_budgets_reach_the_queries(model, speakers, probes):
     def scores(**options):
-        return evaluate(model, speakers, probes[:2], options=QueryOptions(**options), jobs=1).scores.log_odds
+        return evaluate(model, speakers, probes[:2], options=QueryOptions(**options), jobs=1).scores.values
 
     assert np.array_equal(scores(budget_ms=1e6), scores())
     assert not np.allclose(scores(budget_gaussian_frames=20_000), scores())

@@ -67,11 +67,10 @@ class Bench:
         probe = query.analyse(model, audio, effort)
         return Analysed(probe, effort, time.thread_time() - start) if isinstance(probe, Probe) else None
 
-    def log_odds(self, analysed: Analysed, slots: list[int] | slice = slice(None)) -> Floats:
-        """What `query.score` gives for `slots`, without its copying and without holding up other threads."""
+    def evidence(self, analysed: Analysed, slots: list[int] | slice = slice(None)) -> Floats:
+        """What `query.compare` gives for `slots`, without its copying or a wait for other threads."""
         order = analysed.effort.order
-        model = self.roster.at_order(order)
-        return model.calibration.log_odds(evidence(model, analysed.probe, self._templates[order][slots]))
+        return evidence(self.roster.at_order(order), analysed.probe, self._templates[order][slots])
 
     def identify(self, analysed: Analysed) -> tuple[Result, float]:
         """The runtime's answer, and the whole query's CPU seconds."""

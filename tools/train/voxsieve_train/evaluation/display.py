@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from voxsieve.arrays import Floats
 from voxsieve_train.evaluation import metrics
+from voxsieve_train.evaluation.households import NOBODY
 from voxsieve_train.evaluation.identification import Evaluation
 from voxsieve_train.evaluation.metrics import RANKS, TARGET_PRIOR, Det
-from voxsieve_train.evaluation.scores import NOBODY, Scores
+from voxsieve_train.evaluation.scores import Scores
 from voxsieve_train.evaluation.verification import Verification
 from voxsieve_train.report.output import ScoreRow
 from voxsieve_train.report.sections import Cell, Line, Plot, Section, Table, percent
@@ -53,20 +54,18 @@ def identification_tables(evaluation: Evaluation) -> list[Table]:
 def identification_details(evaluation: Evaluation) -> Iterator[Section]:
     scores = evaluation.scores
     yield _confusions(scores)
-    if len(evaluation.ranks["bits"]):
+    if len(scores.ranks["bits"]):
         at = list(range(1, min(len(scores.names), _CMC_RANKS) + 1))
-        lines = [
-            Line.of(title, at, 100 * metrics.cmc(evaluation.ranks[k], at)) for k, title in _RANKINGS.items()
-        ]
+        lines = [Line.of(title, at, 100 * metrics.cmc(scores.ranks[k], at)) for k, title in _RANKINGS.items()]
         yield Plot("cmc", "Cumulative match (CMC)", "Rank", "Identified, %", lines)
     yield from _error_plots(
-        evaluation.det, scores.log_odds, metrics.same_speaker(scores.truth, len(scores.names))
+        evaluation.det, scores.values, metrics.same_speaker(scores.truth, len(scores.names))
     )
 
 
 def identification_rows(scores: Scores) -> Iterator[ScoreRow]:
-    for label, truth, log_odds in zip(scores.labels, scores.truth, scores.log_odds, strict=True):
-        for column, value in enumerate(log_odds.tolist()):
+    for label, truth, values in zip(scores.labels, scores.truth, scores.values, strict=True):
+        for column, value in enumerate(values.tolist()):
             yield label, scores.names[column], column == int(truth), value
 
 
@@ -84,11 +83,11 @@ def verification_tables(verification: Verification) -> list[Table]:
 
 
 def verification_details(verification: Verification) -> Iterator[Section]:
-    return _error_plots(verification.det, verification.log_odds, verification.same)
+    return _error_plots(verification.det, verification.scores, verification.same)
 
 
 def verification_rows(verification: Verification) -> Iterator[ScoreRow]:
-    for trial, value in zip(verification.trials, verification.log_odds.tolist(), strict=True):
+    for trial, value in zip(verification.trials, verification.scores.tolist(), strict=True):
         yield trial.probe.label, trial.claimed, trial.same, value
 
 
@@ -99,23 +98,23 @@ def _errors(det: Det | None) -> list[tuple[str, Cell]]:
     ]
 
 
-def _error_plots(det: Det | None, log_odds: Floats, same: NDArray[np.bool_]) -> Iterator[Section]:
+def _error_plots(det: Det | None, values: Floats, same: NDArray[np.bool_]) -> Iterator[Section]:
     if det:
-        curve = Line.of("Log odds", 100 * det.false_alarms, 100 * det.misses)
+        curve = Line.of("Every threshold", 100 * det.false_alarms, 100 * det.misses)
         equal = Line.of(f"EER {100 * det.eer:.2f}%", [100 * det.eer], [100 * det.eer])
         yield Plot("det", "Detection errors (DET)", "False alarms, %", "Misses, %", [curve, equal], "probit")
-    scored, lines = np.isfinite(log_odds), []
-    edges = np.histogram_bin_edges(log_odds[scored], _BINS)
+    scored, lines = np.isfinite(values), []
+    edges = np.histogram_bin_edges(values[scored], _BINS)
     for title, chosen in (("Same speaker", same), ("Another speaker", ~same)):
-        if len(values := log_odds[chosen & scored]):
-            shares = 100 * np.histogram(values, edges)[0] / len(values)
+        if len(kind := values[chosen & scored]):
+            shares = 100 * np.histogram(kind, edges)[0] / len(kind)
             lines.append(Line.of(title, (edges[1:] + edges[:-1]) / 2, shares))
     if lines:
-        yield Plot("scores", "Scores", "Log odds", "Comparisons of each kind, %", lines)
+        yield Plot("scores", "Scores", "Score", "Comparisons of each kind, %", lines)
 
 
 def _confusions(scores: Scores) -> Table:
-    best, spoken = scores.log_odds.argmax(axis=1), Counter(scores.speakers)
+    best, spoken = scores.values.argmax(axis=1), Counter(scores.speakers)
     first: Counter[tuple[str, str]] = Counter()
     named: Counter[tuple[str, str]] = Counter()
     for row, (speaker, truth, answer) in enumerate(
@@ -124,7 +123,7 @@ def _confusions(scores: Scores) -> Table:
         if answer not in (NOBODY, truth):
             first[speaker, scores.names[answer]] += 1
             named[speaker, scores.names[answer]] += 1
-        elif truth not in (NOBODY, best[row]) and np.isfinite(scores.log_odds[row, truth]):
+        elif truth not in (NOBODY, best[row]) and np.isfinite(scores.values[row, truth]):
             first[speaker, scores.names[best[row]]] += 1
     pairs = sorted(first, key=lambda pair: (-first[pair], -named[pair], pair))[:_CONFUSIONS]
     return Table(

@@ -1,13 +1,13 @@
 """Households: each group of speakers is enrolled alone, and every probe is put to it."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from voxsieve.arrays import Indices
-from voxsieve.decision import identified, ranked
-from voxsieve_train.evaluation.scores import NOBODY, Scores
+from voxsieve.arrays import Floats, Indices
+from voxsieve.decision import Calibration, Verdict
+
+NOBODY = -1
 
 
 @dataclass(frozen=True)
@@ -19,37 +19,47 @@ class Naming:
     strangers: float | None  # Other probes that got any name.
 
     @classmethod
-    def of(cls, truth: Indices, groups: Iterable[tuple[range, Indices]]) -> "Naming":
-        """`groups` holds each household's columns, and the column that it named for each probe."""
-        right = wrong = admitted = members = others = 0
-        for columns, answers in groups:
-            member, answered = (truth >= columns.start) & (truth < columns.stop), answers != NOBODY
-            right += int((member & (answers == truth)).sum())
-            wrong += int((member & answered & (answers != truth)).sum())
-            admitted += int((~member & answered).sum())
-            members, others = members + int(member.sum()), others + int((~member).sum())
-        counts = (right, members), (wrong, members), (admitted, others)
-        return cls(*(count / whole if whole else None for count, whole in counts))
+    def of(cls, counts: Indices) -> "Naming":
+        """From the sum of every probe's `tally`."""
+        right, wrong, members, admitted, others = counts.tolist()
+        pairs = (right, members), (wrong, members), (admitted, others)
+        return cls(*(count / whole if whole else None for count, whole in pairs))
 
 
-def answers(scores: Scores, size: int, threshold: float) -> Iterator[tuple[range, Indices]]:
-    """What `query.search` would answer in each household of `size`. The speakers left over are in none.
+def tally(named: Indices, size: int, truth: int) -> Indices:
+    """One probe's (right, wrong, as a member, admitted, as a stranger), from whom each household named."""
+    member = 0 <= truth // size < len(named)
+    own = named[truth // size] if member else NOBODY
+    right, answered = member and own == truth, int(own != NOBODY)
+    admitted = np.count_nonzero(named != NOBODY) - answered
+    return np.array([right, answered - right, member, admitted, len(named) - member], np.intp)
 
-    A score depends on its own template alone, so the whole gallery's scores serve every household.
-    """
-    for start in range(0, len(scores.names) - size + 1, size):
-        group = slice(start, start + size)
-        named = np.full(len(scores.truth), NOBODY, np.intp)
-        for row in (scores.log_odds[:, group].max(axis=1) >= np.float64(threshold)).nonzero()[0]:
-            count = scores.shortlists[row]
-            slots = (
-                np.arange(size)
-                if count >= size
-                else scores.similarities[row, group].argpartition(-count)[-count:]
+
+@dataclass(frozen=True, eq=False)
+class Compared:
+    """One probe against every speaker. A row depends on its template alone, so it serves any household."""
+
+    calibration: Calibration
+    names: list[str]
+    evidence: Floats
+    scores: Floats
+    similarities: Floats  # Of the bits.
+
+    def named(self, size: int, shortlist: int, stranger_rate: float) -> Indices:
+        """Whom `query.search` would name in each household, or NOBODY. The speakers left over are in none."""
+        homes = np.arange(len(self.names) // size * size).reshape(-1, size)
+        if shortlist < size:
+            homes = np.take_along_axis(
+                homes, self.similarities[homes].argpartition(-shortlist)[:, -shortlist:], 1
             )
-            slots += start
-            names = [scores.names[slot] for slot in slots]
-            candidates = ranked(names, scores.log_odds[row, slots], size, 2)
-            if identified(candidates, threshold):
-                named[row] = slots[names.index(candidates[0].name)]
-        yield range(start, start + size), named
+        homes = np.take_along_axis(homes, (-self.scores[homes]).argsort(kind="stable"), 1)
+        named = np.full(len(homes), NOBODY, np.intp)
+        for home, ranking in enumerate(homes):
+            # Nearly every household meets a stranger, and a margin costs less than a verdict.
+            if self.calibration.margin(self.evidence, ranking, size, stranger_rate) >= 0:
+                verdict = Verdict(
+                    self.calibration, [self.names[i] for i in ranking], self.evidence[ranking], size
+                )
+                if verdict.identify(stranger_rate, 1)[0] is not None:
+                    named[home] = ranking[0]
+        return named

@@ -11,9 +11,9 @@ from voxsieve.options import QueryOptions
 from voxsieve.roster import Speaker
 from voxsieve_train.corpus import Clip
 from voxsieve_train.evaluation import metrics
-from voxsieve_train.evaluation.households import Naming, answers
-from voxsieve_train.evaluation.metrics import RANKS, Det, Reals
-from voxsieve_train.evaluation.scores import NOBODY, Scores, score
+from voxsieve_train.evaluation.households import NOBODY, Naming, tally
+from voxsieve_train.evaluation.metrics import RANKS, Det
+from voxsieve_train.evaluation.scores import RANKINGS, Scores, score
 
 HOUSEHOLDS = (1, 5, 20)
 _DEFAULTS = QueryOptions()
@@ -22,14 +22,17 @@ _DEFAULTS = QueryOptions()
 @dataclass(frozen=True, eq=False)
 class Evaluation:
     scores: Scores
-    ranks: dict[str, Reals]  # Of each member's probe, by "shortlist", "everybody" and "bits".
     det: Det | None  # Over every comparison.
-    households: dict[int, Naming]  # By size; a size above the gallery's is left out.
     gallery: Naming  # With everybody in one household.
 
+    @property
+    def households(self) -> dict[int, Naming]:
+        """By size; a size above the gallery's is left out."""
+        return self.scores.households
+
     def rank(self, ranking: str, at: int = 1) -> float | None:
-        """The share of members' probes whose speaker is among the first `at`."""
-        return metrics.share(self.ranks[ranking] <= at)
+        """The share of members' probes whose speaker is among the first `at`, by one of RANKINGS."""
+        return metrics.share(self.scores.ranks[ranking] <= at)
 
     def figures(self) -> dict[str, Any]:
         """Every figure, as `--json` prints it."""
@@ -39,8 +42,8 @@ class Evaluation:
             "probes": len(scores.truth),
             "stranger_probes": int((scores.truth == NOBODY).sum()),
             "probes_without_speech": len(scores.truth) - len(times),
-            "rank": {ranking: {at: self.rank(ranking, at) for at in RANKS} for ranking in self.ranks},
-            "shortlist_recall": metrics.share(np.isfinite(self.ranks["shortlist"])),
+            "rank": {ranking: {at: self.rank(ranking, at) for at in RANKS} for ranking in RANKINGS},
+            "shortlist_recall": metrics.share(np.isfinite(scores.ranks["shortlist"])),
             "eer": self.det and self.det.eer,
             "min_dcf": self.det and self.det.min_dcf,
             "households": {size: asdict(naming) for size, naming in self.households.items()},
@@ -59,19 +62,11 @@ def evaluate(
     jobs: int = -1,
 ) -> Evaluation:
     """Put the probes to speakers from `bulk.enrol`. Probes of anybody else are strangers'."""
-    scores = score(model, list(speakers), probes, options, jobs)
-    truth, count, member = scores.truth, len(scores.names), scores.truth != NOBODY
-    ranks = {
-        "shortlist": scores.shortlist_ranks[member],
-        "everybody": metrics.ranks(scores.log_odds, truth)[member],
-        "bits": metrics.ranks(scores.similarities, truth)[member],
-    }
-    namings = {
-        size: Naming.of(
-            truth, answers(scores, size, model.calibration.threshold(options.stranger_rate, size))
-        )
-        for size in sorted(households)
-        if size <= count
-    }
-    det = Det.of(scores.log_odds, metrics.same_speaker(truth, count))
-    return Evaluation(scores, ranks, det, namings, Naming.of(truth, [(range(count), scores.named)]))
+    speakers = list(speakers)
+    sizes = [size for size in sorted(set(households)) if size <= len(speakers)]
+    scores = score(model, speakers, probes, options, sizes, jobs)
+    det = Det.of(scores.values, metrics.same_speaker(scores.truth, len(speakers)))
+    tallies = [
+        tally(scores.named[[row]], len(speakers), truth) for row, truth in enumerate(scores.truth.tolist())
+    ]
+    return Evaluation(scores, det, Naming.of(np.sum(tallies, axis=0)))

@@ -12,27 +12,28 @@ from voxsieve.options import QueryOptions
 from voxsieve.roster import Speaker
 from voxsieve_train.batch import skipping_bad
 from voxsieve_train.corpus import Clip, CorpusError
+from voxsieve_train.evaluation import metrics
 from voxsieve_train.evaluation.bench import Bench
+from voxsieve_train.evaluation.households import NOBODY, Compared, Naming, tally
 from voxsieve_train.evaluation.metrics import Reals
 
-NOBODY = -1
-MAX_COMPARISONS = 200_000_000  # About 4 GB of memory.
+RANKINGS = ("shortlist", "everybody", "bits")
+MAX_COMPARISONS = 200_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """Rows are probes, and columns are speakers sorted by name. A probe without speech scores -inf."""
+    """Rows are probes, and columns are speakers sorted by name."""
 
     names: list[str]
     labels: list[str]  # Of the probes.
     speakers: list[str]  # Who spoke each probe.
     truth: Indices  # That speaker's column, or NOBODY.
-    log_odds: Floats
-    similarities: Floats  # Of the bits.
-    shortlists: Indices  # How many speakers each query may rescore.
-    shortlist_ranks: Reals  # Of the right speaker among those rescored; inf where the pre-screen missed them.
+    values: Floats  # -inf for a probe without speech.
+    ranks: dict[str, Reals]  # Of each member's probe, by RANKINGS; inf where the speaker is no candidate.
     named: Indices  # The column that the whole gallery named, or NOBODY.
     query_ms: Reals  # CPU time; NaN without speech.
+    households: dict[int, Naming]  # By size.
 
 
 def columns_of(speakers: Sequence[str], names: Sequence[str]) -> Indices:
@@ -50,51 +51,51 @@ def require_size(probes: int, speakers: int) -> None:
 
 
 def score(
-    model: Model, speakers: Sequence[Speaker], probes: Sequence[Clip], options: QueryOptions, jobs: int = -1
+    model: Model,
+    speakers: Sequence[Speaker],
+    probes: Sequence[Clip],
+    options: QueryOptions,
+    sizes: Sequence[int],
+    jobs: int = -1,
 ) -> Scores:
-    """A probe that cannot be read is named and left out."""
+    """A probe that cannot be read is named and left out. `sizes` are those of the households."""
     require_size(len(probes), len(speakers))
     speakers = sorted(speakers, key=attrgetter("name"))
-    bench, names, everybody = (
-        Bench(model, speakers, options),
-        [s.name for s in speakers],
-        np.arange(len(speakers)),
-    )
-    truth = columns_of([probe.speaker for probe in probes], names)
-    log_odds, similarities = np.full((2, len(probes), len(names)), -np.inf, np.float32)
-    shortlists, answers = np.zeros(len(probes), np.intp), [""] * len(probes)
-    shortlist_ranks, query_ms = np.full(len(probes), np.inf), np.full(len(probes), np.nan)
+    bench, names = Bench(model, speakers, options), [speaker.name for speaker in speakers]
+    truth, roster = columns_of([probe.speaker for probe in probes], names), bench.roster
+    values, answers = np.full((len(probes), len(names)), -np.inf, np.float32), [""] * len(probes)
+    ranks, query_ms = np.full((len(probes), len(RANKINGS)), np.inf), np.full(len(probes), np.nan)
 
-    def fill(row: int) -> None:
+    def fill(row: int) -> list[Indices]:
+        """Fill the probe's row, and return whom the households of each size named."""
         if (analysed := bench.analyse(probes[row].read())) is None:
-            return
+            return [np.full(len(names) // size, NOBODY) for size in sizes]
         result, cpu_s = bench.identify(analysed)
-        answers[row], query_ms[row], shortlists[row] = (
-            result.name or "",
-            1e3 * cpu_s,
-            analysed.effort.shortlist,
-        )
-        log_odds[row] = bench.log_odds(analysed)
-        similarities[row] = bench.roster.screen.similarities(
-            bench.roster.probe_bits(analysed.probe), everybody
-        )
-        slots = bench.roster.shortlist(analysed.probe, analysed.effort.shortlist)
-        if truth[row] in slots:
-            shortlist_ranks[row] = np.count_nonzero(log_odds[row, slots] >= log_odds[row, truth[row]])
+        answers[row], query_ms[row] = result.name or "", 1000 * cpu_s
+        evidence, shortlist = bench.evidence(analysed), analysed.effort.shortlist
+        values[row] = model.calibration.scores(evidence)
+        similarities = roster.screen.similarities(roster.probe_bits(analysed.probe), np.arange(len(names)))
+        rescored, slots = np.full_like(similarities, -np.inf), roster.shortlist(analysed.probe, shortlist)
+        rescored[slots] = values[row, slots]
+        ranks[row] = metrics.ranks(np.array([rescored, values[row], similarities]), truth[[row]])
+        compared = Compared(model.calibration, names, evidence, values[row], similarities)
+        return [compared.named(size, shortlist, options.stranger_rate) for size in sizes]
 
-    rows = [row for row, _ in skipping_bad(fill, range(len(probes)), "probes", jobs)]
+    rows, counts = [], np.zeros((len(sizes), 5), np.intp)
+    for row, named in skipping_bad(fill, range(len(probes)), "probes", jobs):
+        rows.append(row)
+        for index, size in enumerate(sizes):
+            counts[index] += tally(named[index], size, int(truth[row]))
     if not rows:
         raise CorpusError("no probe could be read")
-    kept = rows if len(rows) < len(probes) else slice(None)
     return Scores(
         names,
         [probes[row].label for row in rows],
         [probes[row].speaker for row in rows],
-        truth[kept],
-        log_odds[kept],
-        similarities[kept],
-        shortlists[kept],
-        shortlist_ranks[kept],
-        columns_of(answers, names)[kept],
-        query_ms[kept],
+        truth[rows],
+        values[rows] if len(rows) < len(probes) else values,
+        dict(zip(RANKINGS, ranks[rows][truth[rows] != NOBODY].T, strict=True)),
+        columns_of(answers, names)[rows],
+        query_ms[rows],
+        dict(zip(sizes, map(Naming.of, counts), strict=True)),
     )

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from voxsieve import enrolment
 from voxsieve.arrays import Floats
 from voxsieve.console import note
+from voxsieve.decision import Verdict
 from voxsieve.model import Model
 from voxsieve.options import QueryOptions
 from voxsieve.roster import Speaker
@@ -25,22 +26,21 @@ from voxsieve_train.evaluation.trial_list import Trial, TrialList
 class Verification:
     trials: list[Trial]  # Those that were scored, in the list's order.
     skipped: int
-    log_odds: Floats  # -inf for a probe without speech.
+    scores: Floats  # -inf for a probe without speech.
     same: NDArray[np.bool_]
-    threshold: float  # The runtime's, for one comparison.
+    accepted: NDArray[np.bool_]  # As in a gallery of that speaker alone.
     det: Det | None
 
     def figures(self) -> dict[str, Any]:
         """Every figure, as `--json` prints it."""
-        accepted = self.log_odds >= self.threshold
         return {
             "trials": len(self.trials),
             "target_trials": int(self.same.sum()),
             "skipped_trials": self.skipped,
             "eer": self.det and self.det.eer,
             "min_dcf": self.det and self.det.min_dcf,
-            "targets_accepted": share(accepted[self.same]),
-            "others_accepted": share(accepted[~self.same]),
+            "targets_accepted": share(self.accepted[self.same]),
+            "others_accepted": share(self.accepted[~self.same]),
         }
 
 
@@ -63,21 +63,25 @@ def verify(model: Model, listed: TrialList, options: QueryOptions, jobs: int = -
         if trial.claimed in slot_of:
             rows_of[trial.probe].append(row)
 
-    def compare(probe: Recording) -> Floats | float:
-        slots = [slot_of[listed.trials[row].claimed] for row in rows_of[probe]]
-        analysed = bench.analyse(probe.read())
-        return bench.log_odds(analysed, slots) if analysed else -np.inf
+    scores, accepted = np.zeros(len(listed.trials), np.float32), np.zeros(len(listed.trials), bool)
 
-    log_odds = np.full(len(listed.trials), np.nan, np.float32)
-    for probe, found in skipping_bad(compare, list(rows_of), "probes", jobs):
-        log_odds[rows_of[probe]] = found
-    scored = (~np.isnan(log_odds)).nonzero()[0]
-    if not len(scored):
-        raise CorpusError("no trial could be scored")
-    trials, skipped = [listed.trials[row] for row in scored], len(listed.trials) - len(scored)
-    note(f"trials: {len(trials)} done, {skipped} skipped")
-    same, threshold = (
-        np.array([t.same for t in trials]),
-        model.calibration.threshold(options.stranger_rate, 1),
+    def fill(probe: Recording) -> None:
+        rows = rows_of[probe]
+        if (analysed := bench.analyse(probe.read())) is None:
+            scores[rows] = -np.inf
+            return
+        claims = [listed.trials[row].claimed for row in rows]
+        evidence = bench.evidence(analysed, [slot_of[claimed] for claimed in claims])
+        for row, claimed, own in zip(rows, claims, evidence[:, None], strict=True):
+            name, (candidate,) = Verdict(model.calibration, [claimed], own, 1).verify(options.stranger_rate)
+            scores[row], accepted[row] = candidate.score, name is not None
+
+    done = sorted(
+        row for probe, _ in skipping_bad(fill, list(rows_of), "probes", jobs) for row in rows_of[probe]
     )
-    return Verification(trials, skipped, log_odds[scored], same, threshold, Det.of(log_odds[scored], same))
+    if not done:
+        raise CorpusError("no trial could be scored")
+    trials, skipped = [listed.trials[row] for row in done], len(listed.trials) - len(done)
+    note(f"trials: {len(trials)} done, {skipped} skipped")
+    same = np.array([trial.same for trial in trials])
+    return Verification(trials, skipped, scores[done], same, accepted[done], Det.of(scores[done], same))

@@ -52,6 +52,6 @@ def _scale(axes: Axes, plot: Plot) -> None:
     elif plot.scale == "log":
         whole = all(x == round(x) for line in plot.lines for x in line.x)
         axes.set_xscale("log")
-        axes.xaxis.set_major_locator(LogLocator(2 if whole else 10))
+        axes.xaxis.set_major_locator(LogLocator(2) if whole else LogLocator(10, (1, 3)))
         axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:,.10g}"))
         axes.xaxis.set_minor_locator(NullLocator())

@@ -14,7 +14,7 @@ from voxsieve.files import refuse_existing, replacing
 from voxsieve_train.report.sections import Plot, Section
 
 PAGE, SCORES = "report.html", "scores.csv"
-ScoreRow: TypeAlias = tuple[str, str, bool, float]  # The probe, the speaker, whether they spoke, log odds.
+ScoreRow: TypeAlias = tuple[str, str, bool, float]  # The probe, the speaker, whether they spoke, the score.
 
 
 class Report:
@@ -54,9 +54,9 @@ class Report:
 
 def _write_scores(file: io.TextIOWrapper, scores: Iterable[ScoreRow]) -> None:
     writer = csv.writer(file)
-    writer.writerow(("probe", "speaker", "target", "log_odds"))
+    writer.writerow(("probe", "speaker", "target", "score"))
     writer.writerows(
-        (_inert(probe), _inert(name), int(same), f"{odds:.9g}") for probe, name, same, odds in scores
+        (_inert(probe), _inert(name), int(same), f"{value:.9g}") for probe, name, same, value in scores
     )
     file.detach()
 

@@ -3,17 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from voxsieve import enrolment
 from voxsieve.arrays import Floats
 from voxsieve.audio import to_mono
 from voxsieve.enrolment import Heard
 from voxsieve.model import Model
-from voxsieve_train import background, bulk
+from voxsieve_train import bulk
 from voxsieve_train.background import Recipe
 from voxsieve_train.batch import skipping_bad
-from voxsieve_train.calibrate import uncalibrated
+from voxsieve_train.build import gmm_model
 from voxsieve_train.corpus import Clip, CorpusError
 from voxsieve_train.store import Voice
 
@@ -28,16 +26,10 @@ class Setting:
 
     def models(self, *, with_population: bool) -> list[Model]:
         """A model of each order. Only the bits need μ."""
-        found = []
-        for order in reversed(self.orders):  # Too little speech shows at the highest.
-            recipe = replace(self.recipe, order=order, channel_rank=0)
-            gmm = background.fit_gmm(self.voices, recipe)
-            population = np.zeros_like(gmm.centres)
-            if with_population:
-                population = background.population_mean(gmm, self.voices, recipe)
-            channels, preset = background.channel_directions(gmm, self.voices, recipe), recipe.preset
-            found.append(Model(preset.front, preset.match, gmm, population, channels, None, uncalibrated()))
-        return found[::-1]
+        population = self.voices if with_population else self.voices[:1]
+        recipes = [replace(self.recipe, order=order, channel_rank=0) for order in self.orders]
+        # The highest goes first, so that too little speech shows at once.
+        return [gmm_model(self.voices, population, recipe) for recipe in reversed(recipes)][::-1]
 
     def heard(self, models: Sequence[Model]) -> Iterator[tuple[str, list[Sequence[Heard]]]]:
         """Each speaker's recordings as each model hears them. A recording is decoded once."""

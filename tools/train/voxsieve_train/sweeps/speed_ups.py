@@ -24,8 +24,9 @@ from voxsieve_train.report.sections import Line, Plot, Section, Table
 from voxsieve_train.sweeps.setting import Setting, require_trials
 
 _FIGURES = ("order", "fixed", "variable", "adaptive", "share", "budget", "consecutive")
-_KINDS = {"joined": 4, "single": 1}  # Joined probes are few, so each is decimated from four starting points.
+_KINDS = {"joined": 8, "single": 1}  # Joined probes are few, so each is decimated from eight starting points.
 PLOTS = tuple(f"{kind}-{figure}" for kind in _KINDS for figure in _FIGURES)
+_GOLDEN = (5**0.5 - 1) / 2  # Evenly spaced starting points would pick the same evenly spaced frames.
 _JOINED_S = 32  # The paper's mean.
 _FRAMES = (2000, 1000, 500, 250, 140, 60, 30)
 _VALUES: dict[str, Sequence[float]] = {
@@ -103,7 +104,7 @@ class _Trials:
         """The trials of all the starting points are pooled. A probe goes round from its end to its start."""
 
         def compare(item: tuple[Floats, int]) -> tuple[Floats, int, float]:
-            frames = np.roll(item[0], -(len(item[0]) * item[1] // starts), axis=0)
+            frames = np.roll(item[0], -int(len(item[0]) * (item[1] * _GOLDEN % 1)), axis=0)
             began = time.thread_time()
             kept, weights = chosen(model, frames, how, value)
             alignment = model.gmm.align(kept, model.match.best_gaussians, weights)
