@@ -5,6 +5,8 @@ from itertools import groupby
 from operator import attrgetter
 from typing import TypeVar
 
+from tqdm import tqdm
+
 from voxsieve import enrolment, guidance, query
 from voxsieve.audio import Audio
 from voxsieve.console import note
@@ -21,6 +23,12 @@ Output = TypeVar("Output")
 _COMPARED = query.Effort(audio_s=8.0)
 
 
+def _aside(text: str) -> None:
+    """A note that keeps clear of the progress bar."""
+    with tqdm.external_write_mode():
+        note(text)
+
+
 def enrol(model: Model, clips: Sequence[Clip], jobs: int = -1, *, warn: bool = False) -> Iterator[Speaker]:
     """The speakers, sorted by name. `warn` names the recordings that are clipped or of another person."""
 
@@ -32,7 +40,7 @@ def enrol(model: Model, clips: Sequence[Clip], jobs: int = -1, *, warn: bool = F
     for name, pairs in by_speaker(hear, lambda pair: pair[0], clips, jobs):
         heard, probes = zip(*pairs, strict=True)
         for warning in guidance.warnings(nobody, name, heard, probes, None) if warn else ():
-            note(f"warning: {name}: {warning}")
+            _aside(f"warning: {name}: {warning}")
         yield Speaker(name, *enrolment.combine(model, heard))
 
 
@@ -48,7 +56,7 @@ def by_speaker(
             name = checked(speaker)
             guidance.require_enough([heard_in(output) for output in outputs])
         except (BadNameError, TooLittleSpeechError) as error:
-            note(f"skipped: the speaker {speaker}: {error}")
+            _aside(f"skipped: the speaker {speaker}: {error}")
             continue
         kept += 1
         yield name, outputs
