@@ -154,11 +154,11 @@ def _in_real_time(path: Path, seconds: int, arguments: list[str], period: bytes)
         process.stdin.write(period)
         if not (said := process.stderr.readline()).startswith(b"listening"):
             sys.exit(said.decode())
-        time.sleep(1)
-        began, cpu_s = time.monotonic(), _cpu_s(process.pid)
-        for _ in range(8 * seconds):
-            process.stdin.write(period)
-            time.sleep(1 / 8)
+        for span_s in (4, seconds):  # The first lets the device start.
+            began, cpu_s = time.monotonic(), _cpu_s(process.pid)
+            for tick in range(1, 8 * span_s + 1):
+                process.stdin.write(period)
+                time.sleep(max(0, began + tick / 8 - time.monotonic()))
         share = (_cpu_s(process.pid) - cpu_s) / (time.monotonic() - began)
         process.terminate()
     return share

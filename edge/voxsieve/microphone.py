@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _MOST_CHANNELS = 2  # An I²S microphone fills one of two, and either may be the one.
 _LATENCY_S = 0.4  # PortAudio's buffer. It wakes up about four times in this span.
 _STALLED_S = 5.0
+_START_POLL_S = 0.05
 _PROGRESS_S = 0.25
 _LIST_THEM = "`voxsieve listen --list-devices` shows the input devices"
 
@@ -80,7 +81,7 @@ class Microphone:
             self._stream.start()
         except self._fault as error:
             raise MicrophoneError(f"cannot record from {self.name}: {error}") from error
-        self._heard_at = time.monotonic()
+        self._flowing, self._heard_at = False, time.monotonic()
 
     def __enter__(self) -> Self:
         return self
@@ -91,16 +92,22 @@ class Microphone:
     def read(self, length: int | None = None) -> NDArray[np.int16]:
         """Wait for `length` samples; or, without it, take those that are there."""
         try:
+            while length and not self._flowing:  # PortAudio would spin until a slow device starts.
+                time.sleep(_START_POLL_S)
+                self._watch(self._stream.read_available)
             chunk, overflowed = self._stream.read(self._stream.read_available if length is None else length)
         except self._fault as error:
             raise MicrophoneError(f"{self.name} has stopped: {error}") from error
         if overflowed:
             note(f"warning: some audio from {self.name} was lost, because it was not read in time")
-        if len(chunk):
-            self._heard_at = time.monotonic()
+        self._watch(len(chunk))
+        return chunk
+
+    def _watch(self, samples: int) -> None:
+        if samples:
+            self._flowing, self._heard_at = True, time.monotonic()
         elif time.monotonic() - self._heard_at > _STALLED_S:
             raise MicrophoneError(f"{self.name} has stopped: it gives no audio")
-        return chunk  # type: ignore[no-any-return]
 
     def close(self) -> None:
         with suppress(self._fault):

@@ -7,6 +7,7 @@ cannot be handed the bytes that were read to tell WAV from raw PCM.
 import re
 import struct
 import sys
+import time
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -25,11 +26,12 @@ _TYPES = {
     (_FLOAT, 64): "<f8",
 }
 _OTHER_FORMATS = re.compile(
-    rb"fLaC|OggS|ID3|NIST|FORM|RIFX|RF64|caff|\.snd|....ftyp|\x1a\x45\xdf\xa3|\xff[\xf3\xfb]..\x00{8}",
+    rb"fLaC|OggS|ID3|NIST|FORM|RIFX|RF64|caff|\.snd|....ftyp|\x1a\x45\xdf\xa3",
     re.DOTALL,
 )
 _GUESSED_BYTES = 0x7FFF0000  # A header that claims this much, or nothing, was written before the audio.
 _MAX_HEADER_BYTES = 1 << 20
+_NAP_BYTES = 24000  # The most that may gather during a nap: well under what a pipe holds.
 _CONVERT = "pipe it through: ffmpeg -i - -f wav -"
 
 
@@ -45,6 +47,7 @@ class Pipe:
         self._file = file
         self._type = _TYPES[_PCM, 16]
         self._left = sys.maxsize  # Bytes of audio still to be read from the file.
+        self._live = False  # Whether the last samples took as long to come as to play.
         self._unread = file.read(12)
         if not self._unread:
             raise AudioError(f"{self.name} is empty")
@@ -53,11 +56,13 @@ class Pipe:
         if self._unread.startswith(b"RIFF"):
             self._unread = b""
             self._read_header()
+        else:
+            self.name = f"raw PCM on {self.name}"
 
     def read(self, length: int) -> NDArray[Any]:
         """Wait for `length` samples, as (time, channels). Fewer come at the end, and then none."""
         size = self.channels * self.bits // 8
-        fresh = self._file.read(min(max(0, length * size - len(self._unread)), self._left))
+        fresh = self._take(min(max(0, length * size - len(self._unread)), self._left), size * self.rate)
         self._left -= len(fresh)
         data = self._unread + fresh
         whole = len(data) - len(data) % size
@@ -66,6 +71,15 @@ class Pipe:
         if self.bits == 24:
             raw = np.pad(raw.reshape(-1, 3), ((0, 0), (1, 0)))
         return raw.view(self._type).reshape(-1, self.channels)
+
+    def _take(self, count: int, bytes_per_s: float) -> bytes:
+        """In a quiet room, waking for each of a recorder's writes would be most of the work."""
+        began = time.monotonic()
+        if self._live:
+            time.sleep(min(0.8 * count, _NAP_BYTES) / bytes_per_s)
+        data = self._file.read(count)
+        self._live = time.monotonic() - began > 0.9 * count / bytes_per_s
+        return data
 
     def _read_header(self) -> None:
         budget, described = _MAX_HEADER_BYTES, False

@@ -26,8 +26,8 @@ def warm(gallery: "Gallery", **options: Any) -> None:
 class Listener:
     """Takes one stream in chunks of any size, and gives one `Utterance` for each stretch of speech.
 
-    An utterance ends after `pause_s` of quiet. Sound without speech gives nothing. With `verify`, each
-    utterance is checked against that one name. Other options go to `Gallery.identify` or `.verify`.
+    An utterance ends after `pause_s` of quiet, or a little more if it is brief. Sound without speech gives
+    nothing. With `verify`, each utterance is checked against that one name. Other options go to the query.
     """
 
     def __init__(

@@ -11,7 +11,8 @@ import sys
 import pytest
 
 from bridge.rig import ROOT, tool
-from live.voices import COMMANDS
+from live.voices import COMMANDS, conversation
+from voxsieve.commands.listen import emit_utterance
 from voxsieve_bridge.cli import main
 
 
@@ -88,6 +89,19 @@ def test_a_mistake_gets_one_line(bridge, arguments, cause):
     status, output, error = bridge(*arguments)
     assert (status, output, error.count("\n")) == (2, "", 1)
     assert cause in error
+
+
+def test_listen_and_identify_use_the_boards_microphone(board, bridge, tape, voices, monkeypatch):
+    def interrupted(args, utterance):
+        emit_utterance(args, utterance)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("voxsieve_bridge.cli.emit_utterance", interrupted)
+    tape.samples = conversation([voices.probe[voices.names[0]]])[0]
+    status, output, _ = bridge("listen", "--json")
+    assert (status, json.loads(output)["name"]) == (130, voices.names[0])
+    assert bridge("identify", "--mic")[1].startswith(f"microphone: {voices.names[0]}")
+    assert not tape.recording
 
 
 def test_the_host_imports_neither_numba_nor_litert(board, line, voices):

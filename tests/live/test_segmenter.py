@@ -130,6 +130,16 @@ def test_long_speech_is_cut_with_nothing_left_out(voices, pause_s):
     assert 0 <= min(starts[1:] - ends[:-1]) <= max(starts[1:] - ends[:-1]) < 0.3
 
 
+@pytest.mark.parametrize("pause_s", [0.1, 0.8, 5])
+def test_any_pattern_of_sound_gives_ordered_segments_whatever_the_chunks(pause_s):
+    chance = np.random.default_rng(0)
+    levels = np.repeat(10 ** chance.uniform(-4, 0, 600), chance.choice([300, 1200, 3000, 16000], 600))
+    samples = (levels * chance.standard_normal(len(levels))).astype(np.float32)
+    found = times(cut(samples, pause_s=pause_s))
+    assert len(found) > 10 and min(np.diff(np.ravel(found))) >= 0
+    assert times(cut(samples, sizes=chance.integers(0, 5000, 1000), pause_s=pause_s)) == found
+
+
 def test_memory_stays_flat(talk):
     segmenter = Segmenter()
     tracemalloc.start()
