@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from voxsieve.arrays import Floats
 from voxsieve.errors import AudioError
+from voxsieve.quiet import quiet
 
 RATE = 16000
 HOP = 160
@@ -23,12 +24,12 @@ MIN_RATE, MAX_RATE = 4000, 384000
 MAX_CHANNELS = 32
 MAX_SECONDS = 3600
 MAX_SAMPLES = 2 * 48000 * MAX_SECONDS  # Over all channels.
+MAX_PIPED_BYTES = 512 << 20
 SUFFIXES = frozenset(
     {".aif", ".aiff", ".au", ".caf", ".flac", ".mp3", ".oga", ".ogg", ".opus", ".sph", ".w64", ".wav"}
     | {".aac", ".m4a", ".mp4", ".webm", ".wma"}  # Unreadable, but meant as audio: worth a message.
 )
 
-_STDIN = "standard input"
 _CONVERT = "convert it first, for example with: ffmpeg -i INPUT OUTPUT.wav"
 _UNREADABLE = {b"....ftyp": "M4A", b"\x1a\x45\xdf\xa3": "WebM", b"\x30\x26\xb2\x75": "WMA"}
 _STREAMED_BYTES = 0x7FFF0000  # Programs that write WAV to a pipe claim at least this much data.
@@ -59,6 +60,11 @@ class Audio:
         return self.samples if len(self.samples) >= self.samples.shape[1] else self.samples.T
 
     @property
+    def form(self) -> tuple[float, int, str]:
+        """Rate, channels and sample type: what a query's cost depends on, beside the length."""
+        return float(self.rate), self.by_time.shape[1], self.samples.dtype.str
+
+    @property
     def seconds(self) -> float:
         return max(self.samples.shape) / self.rate
 
@@ -80,7 +86,7 @@ def _check_size(label: str, length: int, channels: int, rate: float) -> None:
 
 def recordings_in(folder: Path) -> list[Path]:
     """The audio files at any depth below a folder, sorted. Hidden files and folders do not count."""
-    found = []
+    found: list[Path] = []
     for parent, folders, files in os.walk(folder, followlinks=True):
         here = Path(parent).resolve()
         folders[:] = [f for f in folders if f[0] != "." and not here.is_relative_to((here / f).resolve())]
@@ -98,52 +104,61 @@ def as_audio(source: Source) -> Audio:
 
 def read(path: str | os.PathLike[str], start_s: float = 0.0, end_s: float | None = None) -> Audio:
     """Decode a file, or the part of it between two times. The path `-` is standard input."""
-    label = _STDIN if path == "-" else os.fspath(path)
+    label = "standard input" if path == "-" else os.fspath(path)
     try:
         if path == "-":
-            return _decode(sys.stdin.buffer, label, start_s, end_s)
-        with Path(path).open("rb", buffering=0) as file:
-            return _decode(file, label, start_s, end_s)
+            return _decode(sys.stdin.buffer, True, label, start_s, end_s)
+        with Path(path).open("rb") as file:
+            return _decode(file, not file.seekable(), label, start_s, end_s)
     except (OSError, ValueError) as error:
         raise AudioError(f"cannot read {label}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def _decode(file: BinaryIO, label: str, start_s: float, end_s: float | None) -> Audio:
+def _decode(file: BinaryIO, piped: bool, label: str, start_s: float, end_s: float | None) -> Audio:
     import soundfile
 
-    if label == _STDIN or not file.seekable():
-        file = io.BytesIO(file.read())
-    head = file.read(12)
+    if piped:
+        file = io.BytesIO(file.read(MAX_PIPED_BYTES + 1))
+        if file.seek(0, os.SEEK_END) > MAX_PIPED_BYTES:
+            raise AudioError(f"{label} is past the limit of {MAX_PIPED_BYTES >> 20} MiB for a pipe")
+    file.seek(0)
+    head = file.read(1024)
     if not head:
         raise AudioError(f"{label} is empty")
-    file.seek(0)
     try:
-        with soundfile.SoundFile(file if isinstance(file, io.BytesIO) else os.dup(file.fileno())) as sound:
-            _check_whole(sound.extra_info, sound.frames, label)
+        file.seek(0) if piped else os.lseek(file.fileno(), 0, os.SEEK_SET)
+        with quiet():  # A descriptor, not a name: soundfile would take a format from the name's ending.
+            sound = soundfile.SoundFile(file if piped else os.dup(file.fileno()))
+        with sound:
+            _check_whole(head, sound.extra_info, sound.frames, label)
             first = min(round(start_s * sound.samplerate), sound.frames)
             last = sound.frames if end_s is None else min(round(end_s * sound.samplerate), sound.frames)
             _check_size(label, max(0, last - first), sound.channels, sound.samplerate)
             if first:
                 sound.seek(first)
             samples = sound.read(last - first, dtype="float32")
-            if len(samples) < 0.95 * (last - first):  # An MP3's stated length may be an estimate.
+            estimated = sound.format == "MP3" and not re.search(b"Xing|Info", head)
+            if len(samples) < 0.95 * (last - first) and not estimated:
                 raise AudioError(f"cannot decode {label}: {_CUT_SHORT}")
             return Audio(samples, sound.samplerate, label=label)
     except soundfile.LibsndfileError as error:
         for magic, name in _UNREADABLE.items():
             if re.match(magic, head, re.DOTALL):
                 raise AudioError(f"{label} is {name}, which cannot be decoded; {_CONVERT}") from error
-        if head.startswith((b"RIFF", b"fLaC", b"OggS", b"NIST", b"FORM")):
+        if head.startswith((b"RIFF", b"fLaC", b"OggS", b"NIST", b"FORM", b"ID3", b"\xff\xf3", b"\xff\xfb")):
             raise AudioError(f"cannot decode {label}: {_CUT_SHORT} ({error.error_string})") from error
         raise AudioError(f"{label} is not audio in a known format; {_CONVERT}") from error
 
 
-def _check_whole(log: str, frames: int, label: str) -> None:
+def _check_whole(head: bytes, log: str, frames: int, label: str) -> None:
     """libsndfile reads what there is of a damaged file, and notes the damage only in its log."""
     claimed = re.search(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", log, re.MULTILINE)
     if claimed and int(claimed[2]) < int(claimed[1]) < _STREAMED_BYTES:
         raise AudioError(f"cannot decode {label}: {_CUT_SHORT}")
-    if re.search("lacks an end-of-stream|Junk after the last page", log):
+    stated = re.match(rb"NIST.*?sample_count -i (\d+)", head, re.DOTALL)
+    if (stated and frames < int(stated[1])) or re.search(
+        "lacks an end-of-stream|Junk after the last page", log
+    ):
         raise AudioError(f"cannot decode {label}: {_CUT_SHORT}")
     if frames == 0:
         raise AudioError(

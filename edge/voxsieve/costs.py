@@ -3,6 +3,7 @@
 import json
 import platform
 import time
+import zlib
 from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
@@ -39,12 +40,14 @@ class Profile:
     """The costs of queries to one roster, for audio of one form."""
 
     def __init__(
-        self, roster: Roster, model_id: int, form: tuple[float, int, str], fresh: bool = False
+        self, roster: Roster, model_content: bytes, form: tuple[float, int, str], fresh: bool = False
     ) -> None:
         self._roster, self._form = roster, form
         self._speech: Audio | None = None
         machine = __version__, platform.machine(), get_host_cpu_name()
-        key = sha256(repr((machine, model_id, size_class(roster), form)).encode()).hexdigest()[:16]
+        key = sha256(
+            repr((machine, zlib.crc32(model_content), size_class(roster), form)).encode()
+        ).hexdigest()[:16]
         self._path: Path = user_cache_path("voxsieve", appauthor=False) / f"costs-{key}.json"
         self._times: dict[str, list[float]] = {}
         if not fresh:

@@ -1,9 +1,6 @@
 """The small neural network: int8 frame layers on LiteRT, pooling around learned centres, a projection."""
 
-import os
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -14,6 +11,7 @@ from voxsieve.arrays import Bytes, Floats, padded
 from voxsieve.errors import FormatError
 from voxsieve.jit import kernel
 from voxsieve.linear import project
+from voxsieve.quiet import quiet
 from voxsieve.simd import LANES, exp, load, splat, store, total
 
 POOLING_PRIOR = 0.5  # Damps centres with few frames: this share of the mean count is added to each.
@@ -21,23 +19,12 @@ _STRIDE = 4  # Frames that go in for each one that comes out.
 _MOST_FRAMES = 1024  # Longer speech goes through in parts, which bounds the working memory.
 
 
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """LiteRT announces its delegate on standard error, and has no setting against that."""
-    with ExitStack() as undo, open(os.devnull, "wb") as null:  # noqa: PTH123
-        saved = os.dup(2)
-        undo.callback(os.close, saved)
-        undo.callback(os.dup2, saved, 2)
-        os.dup2(null.fileno(), 2)
-        yield
-
-
 class _Network:
     def __init__(self, content: bytes) -> None:
         from ai_edge_litert.interpreter import Interpreter
 
         try:
-            with _quiet():
+            with quiet():
                 self._interpreter = Interpreter(model_content=content, num_threads=1)
                 self._interpreter.allocate_tensors()
         except (ValueError, RuntimeError) as error:

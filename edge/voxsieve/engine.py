@@ -1,7 +1,7 @@
 """The part of a gallery that computes. Importing it loads numba, so `Gallery` does that at first need."""
 
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -10,15 +10,11 @@ import numpy as np
 from voxsieve import enrolment, guidance, model_file, planner, query, template
 from voxsieve.audio import RATE, Audio
 from voxsieve.errors import EmptyGalleryError, FormatError, GalleryError
-from voxsieve.evidence import Probe
 from voxsieve.options import QueryOptions
 from voxsieve.query import Effort
 from voxsieve.results import BenchReport, Enrolment, Result
 from voxsieve.roster import Roster, Speaker
 from voxsieve.store import Store
-
-_CHECKED = Effort(audio_s=8.0)  # How much of each recording an enrolment compares with the others.
-_MOST_PLANS = 256
 
 
 class Engine:
@@ -35,7 +31,7 @@ class Engine:
         self._roster = Roster(self.model, store.read)
         self._stamp: object = None
         self._revision = 0
-        self._plans: dict[object, Callable[[Audio], Effort]] = {}
+        self._planner = planner.Planner(self.model.gmm.order, self._costs)
 
     def roster(self, *, may_be_empty: bool = False) -> Roster:
         """The roster as the current transaction sees it. Only slots that changed are read."""
@@ -46,33 +42,26 @@ class Engine:
                 roster.update(changes)
             roster.site_offset = store.site_offset()
             self._stamp, self._revision = stamp, store.revision()
-            self._plans.clear()
+            self._planner.forget()
         if not roster.size and not may_be_empty:
             raise EmptyGalleryError(f"the gallery {store.path} is empty; enrol a speaker first")
         return roster
 
-    def _profile(self, audio: Audio, fresh: bool = False) -> planner.Costs:
-        """The cost profile for audio in the form of `audio`. Call it inside a transaction."""
+    def _costs(self, audio: Audio, fresh: bool = False) -> planner.Costs:
         from voxsieve.costs import Profile
 
-        return Profile(self.roster(), zlib.crc32(self.model_content), _form(audio), fresh)
+        with self._store.reading():
+            profile = Profile(self.roster(), self.model_content, audio.form, fresh)
 
-    def _effort(self, options: QueryOptions, audio: Audio) -> Effort:
-        order = self.model.gmm.order
-        if options.budget_ms is None:
-            return (
-                planner.for_work(options, order) if options.budget_gaussian_frames else planner.asked(options)
-            )
-        key = options, _form(audio)
-        if (plan := self._plans.get(key)) is None:
-            if len(self._plans) >= _MOST_PLANS:
-                self._plans.clear()
+        def costs(effort: Effort) -> list[float]:
             with self._store.reading():
-                plan = self._plans[key] = planner.for_time(options, order, self._profile(audio))
-        return plan(audio)
+                self.roster()
+                return profile(effort)
+
+        return costs
 
     def answer(self, audio: Audio, options: QueryOptions, claimed: str | None) -> Result:
-        effort = self._effort(options, audio)
+        effort = self._planner.effort(options, audio)
         probe = query.analyse(self._roster.at_order(effort.order), audio, effort)
         with self._store.reading():  # Not before: a long recording must not hold up another's enrolment.
             slot = None if claimed is None else self._store.slot_of(claimed)
@@ -90,8 +79,8 @@ class Engine:
             timed("query", self.answer, clip, options, None)
         with self._store.reading():
             stages = stopwatch.stages_ms(self.roster(), clips)
-            floor_ms = planner.floor_ms(options, self.model.gmm.order, self._profile(clips[0], fresh=True))
-        self._plans.clear()
+        floor_ms = planner.floor_ms(options, self.model.gmm.order, self._costs(clips[0], fresh=True))
+        self._planner.forget()
         return BenchReport(
             self._roster.size, stages, timed.medians_ms()["query"], floor_ms, stopwatch.peak_memory_mb()
         )
@@ -100,8 +89,7 @@ class Engine:
         heard, probes = [], []
         for audio in recordings:
             heard.append(enrolment.hear(self.model, audio))
-            probe = query.analyse(self.model, audio, _CHECKED)
-            probes.append(probe if isinstance(probe, Probe) else None)
+            probes.append(guidance.probe_of(self.model, audio))
         with self._store.writing():
             roster, slot = self.roster(may_be_empty=True), self._store.find(name)
             earlier = None if replace or slot is None else roster.templates([slot])[1]
@@ -135,7 +123,3 @@ class Engine:
             "front_end": asdict(model.front),
             "matching": asdict(model.match),
         }
-
-
-def _form(audio: Audio) -> tuple[float, int, str]:
-    return float(audio.rate), audio.by_time.shape[1], audio.samples.dtype.str

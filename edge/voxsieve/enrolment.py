@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cache, reduce
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from voxsieve import bits, template
 from voxsieve.arrays import Floats, Words
@@ -13,7 +15,7 @@ from voxsieve.audio import FRAMES_PER_S, RATE, Audio, to_mono
 from voxsieve.errors import TooLittleSpeechError
 from voxsieve.excerpt import excerpt
 from voxsieve.model import Model
-from voxsieve.simulate import coloured_noise, room_response, with_noise
+from voxsieve.simulate import MAX_RESPONSE, coloured_noise, room_response, with_noise
 from voxsieve.statistics import Statistics
 from voxsieve.template import Templates
 from voxsieve.voiceprint import Voiceprint, measure
@@ -21,6 +23,8 @@ from voxsieve.voiceprint import Voiceprint, measure
 _COPIES = ((0.3, 0.0, 1.5, 22.0), (0.6, -5.0, 1.0, 14.0))  # Decay in s, direct dB, noise slope, SNR in dB.
 _COPY_SHARE = 1 / 3  # Of a recording's weight.
 _COPY_S = 30  # Copies are made of at most this much of a recording.
+_BLOCK = 1 << 15
+_LEAST_S = 0.2  # Of speech in a recording.
 _OBSERVATION_S = 4
 
 
@@ -38,7 +42,7 @@ def hear(model: Model, audio: Audio) -> Heard:
     """Measure one recording. One without speech is refused."""
     samples = to_mono(audio)
     features = model.features(samples)
-    if features.speech_s < 0.2:
+    if features.speech_s < _LEAST_S:
         raise TooLittleSpeechError(f"{audio.label} holds no speech")
     voiceprint = measure(model, features)[0]
     if not voiceprint.is_speech(model):
@@ -58,23 +62,31 @@ def hear(model: Model, audio: Audio) -> Heard:
 
 
 @cache
-def _rooms() -> list[tuple[Floats, Floats, float]]:
+def _rooms() -> list[tuple[NDArray, Floats, float]]:
+    """Each room's spectrum at `_BLOCK`, its noise, and the noise's level."""
     rng = np.random.RandomState(0)  # Unlike Generator's, its stream is the same in every NumPy.
     return [
-        (room_response(rng, decay_s, direct_db), coloured_noise(rng, 2 * RATE, slope), snr_db)
+        (
+            np.fft.rfft(room_response(rng, decay_s, direct_db), _BLOCK),
+            coloured_noise(rng, 2 * RATE, slope),
+            snr_db,
+        )
         for decay_s, direct_db, slope, snr_db in _COPIES
     ]
 
 
 def _with_copies(model: Model, clean: Voiceprint, samples: Floats) -> Voiceprint:
     """Blend in the recording as heard through two simulated rooms. Its frame count stays the same."""
-    size = 1 << (len(samples) - 1).bit_length()
-    spectrum = np.fft.rfft(samples, size)
+    step = _BLOCK - MAX_RESPONSE  # Overlap-save convolution.
+    stretched = np.pad(samples, (MAX_RESPONSE, -len(samples) % step))
+    spectra = np.fft.rfft(sliding_window_view(stretched, _BLOCK)[::step], norm="ortho")
     copies = []
     for room, noise, snr_db in _rooms():
-        echoing = np.fft.irfft(spectrum * np.fft.rfft(room, size), size)[: len(samples)]
+        echoing: NDArray = np.fft.irfft(spectra * room, norm="ortho")[:, MAX_RESPONSE:].ravel()[
+            : len(samples)
+        ]
         features = model.features(with_noise(echoing, noise, snr_db))
-        if features.speech_s >= 0.2:
+        if features.speech_s >= _LEAST_S:
             copies.append(measure(model, features)[0])
     if not copies:
         return clean

@@ -54,7 +54,7 @@ def evidence(model: Model, probe: Probe, templates: Templates) -> Floats:
 
 
 @inline
-def _dot(a: Floats, b: Floats) -> float:
+def _dot(a: Floats, b: Floats) -> np.float32:
     summed = np.float32(0)
     for i in range(len(a)):
         summed += a[i] * b[i]

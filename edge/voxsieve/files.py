@@ -26,7 +26,7 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
         with tempfile.TemporaryDirectory(prefix=".voxsieve-", dir=path.parent) as folder:
             partial = Path(folder, "partial")
             descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT, 0o600 if private else 0o666)
-            with open(descriptor, "wb") as file:
+            with os.fdopen(descriptor, "wb") as file:
                 yield file
                 file.flush()
                 os.fsync(descriptor)

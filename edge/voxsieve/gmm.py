@@ -47,7 +47,7 @@ class Gmm:
 
     @cached_property
     def precisions(self) -> Floats:
-        """One over the whole mixture's variance and over the number of dimensions: frames lie about √2 apart."""
+        """Weights of the dimensions, under which two random frames lie about √2 apart."""
         variance = self.weights @ (self.variances + self.means**2) - (self.weights @ self.means) ** 2
         return 1 / (np.maximum(variance, 1e-12) * len(variance))
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from voxsieve import query, template
+from voxsieve.audio import Audio
 from voxsieve.decision import Verdict
 from voxsieve.enrolment import Heard
 from voxsieve.errors import TooLittleSpeechError
@@ -16,9 +17,16 @@ from voxsieve.template import Templates
 
 LEAST_SPEECH_S = 3.0
 ENOUGH_SPEECH_S = 20.0
+_COMPARED_S = 8.0  # Of each recording.
 _CLIPPED = 0.001  # Of the samples.
 _ANOTHER_PERSON = -2.0  # A score.
 _ALREADY_RATE = 0.002  # The share of new voices that are taken for an enrolled one.
+
+
+def probe_of(model: Model, audio: Audio) -> Probe | None:
+    """A recording as `warnings` compares it, or None where it is too short for that."""
+    probe = query.analyse(model, audio, query.Effort(audio_s=_COMPARED_S))
+    return probe if isinstance(probe, Probe) else None
 
 
 def require_enough(heard: Sequence[Heard], earlier_s: float = 0.0) -> None:
@@ -39,7 +47,7 @@ def warnings(
     probes: Sequence[Probe | None],
     earlier: Templates | None,
 ) -> tuple[str, ...]:
-    """`probes` holds each recording as a query would analyse it, or None for one that is too short."""
+    """`probes` holds what `probe_of` gives for each recording."""
     found = [f"{one.label} is clipped; record more quietly" for one in heard if one.clipped > _CLIPPED]
     found += (
         f"{label} sounds like another person than the rest"
@@ -55,7 +63,7 @@ def warnings(
             )
             if verdict.margin(_ALREADY_RATE) >= 0:
                 found.append(
-                    f"this voice seems to be enrolled as {verdict.names[0]!r} too, so identify may name neither"
+                    f"this voice seems to be enrolled as {verdict.names[0]!r} too; identify may name neither"
                 )
     return tuple(found)
 

@@ -14,7 +14,6 @@ from voxsieve.guidance import ENOUGH_SPEECH_S
 from voxsieve.live import MicrophoneError
 from voxsieve.progress_line import ProgressLine
 from voxsieve.recorder import Recorder
-from voxsieve.stream import warm
 
 if TYPE_CHECKING:
     from voxsieve.gallery import Gallery
@@ -116,7 +115,7 @@ class Microphone:
 
 def record_enrolment(gallery: "Gallery", device: str | None) -> Audio:
     """Record until there is enough speech or the speaker stops, with progress on standard error."""
-    warm(gallery)
+    gallery.warm()
     with Microphone(device) as microphone, ProgressLine() as progress:
         recorder = Recorder(gallery, microphone.rate, microphone.channels)
         note(f"recording from {microphone.name}: talk or read aloud until this stops; Ctrl-C gives up")

@@ -23,7 +23,7 @@ class QueryOptions:
         for name in ("top", "shortlist", "order", "budget_gaussian_frames"):
             value = getattr(self, name)
             if (value is not None or name == "top") and not (
-                isinstance(value, int | Integral) and value >= 1
+                isinstance(value, int | Integral) and int(value) > 0
             ):
                 raise OptionError(f"{name} must be a whole number from 1, not {value!r}")
         if self.decimate is not None and not isinstance(self.decimate, str):

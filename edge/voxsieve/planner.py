@@ -18,6 +18,7 @@ from voxsieve.query import Effort
 from voxsieve.reduction import MIN_ORDER
 
 LENGTHS_S = (0.6, 1.5, 3.6, 9.0)  # Of the excerpts whose cost is measured.
+_MOST_PLANS = 256
 _HEADROOM = 0.85  # The share of a budget that is planned for.
 _FEWEST_FRAMES = 40  # Below this, a lower order beats fewer frames.
 _EMBEDDER_FRAMES = 4  # For each frame of the GMM, under a budget in Gaussians × frames.
@@ -41,9 +42,26 @@ _RUNGS = (
 Costs = Callable[[Effort], list[float]]  # Milliseconds at `LENGTHS_S`.
 
 
-def asked(options: QueryOptions) -> Effort:
-    """The effort that the options ask for, before any budget."""
-    return Effort(parse(options.decimate), options.shortlist or SHORTLIST, options.order)
+class Planner:
+    """Gives each query its effort. It asks for a cost profile only under a budget in milliseconds."""
+
+    def __init__(self, order: int, costs_of: Callable[[Audio], Costs]) -> None:
+        self._order, self._costs_of = order, costs_of
+        self._plans: dict[object, Callable[[Audio], Effort]] = {}
+
+    def forget(self) -> None:
+        """For when the costs have changed."""
+        self._plans.clear()
+
+    def effort(self, options: QueryOptions, audio: Audio) -> Effort:
+        if options.budget_ms is None:
+            return untimed(options, self._order)
+        key = options, audio.form
+        if (plan := self._plans.get(key)) is None:
+            if len(self._plans) >= _MOST_PLANS:
+                self.forget()
+            plan = self._plans[key] = for_time(options, self._order, self._costs_of(audio))
+        return plan(audio)
 
 
 def rungs(options: QueryOptions, order: int) -> list[Effort]:
@@ -84,10 +102,12 @@ def for_time(options: QueryOptions, order: int, costs: Costs) -> Callable[[Audio
     return lambda audio: next((e for worth_s, s, e in choices if s >= min(worth_s, audio.seconds)), longest)
 
 
-def for_work(options: QueryOptions, order: int) -> Effort:
-    """The effort for `options.budget_gaussian_frames`. It is the same on every machine."""
-    budget, effort = options.budget_gaussian_frames, asked(options)
-    assert budget is not None
+def untimed(options: QueryOptions, order: int) -> Effort:
+    """The effort that the options ask for, within `budget_gaussian_frames`. It is the same everywhere."""
+    budget = options.budget_gaussian_frames
+    effort = Effort(parse(options.decimate), options.shortlist or SHORTLIST, options.order)
+    if budget is None:
+        return effort
     order = options.order or order
     while options.order is None and budget // order < _FEWEST_FRAMES and order // 2 >= MIN_ORDER:
         order //= 2

@@ -64,7 +64,7 @@ class Screen:
 
 
 @inline
-def _distance(code: Words, codes: Words, slot: int) -> int:
+def _distance(code: Words, codes: Words, slot: int | np.uintp) -> int:
     distance = 0
     for word in range(len(code)):
         distance += popcount(code[word] ^ codes[slot, word])

@@ -38,7 +38,7 @@ def analyse(model: Model, audio: Audio, effort: Effort = FULL_EFFORT) -> Probe |
     part = audio if effort.audio_s is None else excerpt(audio, effort.audio_s)
     features = model.features(to_mono(part))
     if not features.speech_s:
-        return Result("too_short" if audio.seconds < 0.1 and audio.samples.any() else "no_speech")
+        return Result("too_short" if audio.seconds < MIN_SPEECH_S and audio.samples.any() else "no_speech")
     if features.speech_s < (MIN_SPEECH_S if part is audio else min(MIN_SPEECH_S, part.seconds / 3)):
         return Result("too_short", speech_s=features.speech_s)
     voiceprint, alignment = measure(model, features, effort.decimation)

@@ -63,7 +63,7 @@ class FrontEndSettings:
 
 @dataclass(frozen=True)
 class MatchSettings:
-    relevance: float = 8.0  # r of MAP adaptation.
+    relevance: float = 4.0  # r of MAP adaptation.
     best_gaussians: int = 5  # C: the Gaussians that each frame is scored on.
     reliable_bits: int = 4096  # v: the bits that a template's mask keeps; 0 keeps all.
     prescreen: Literal["two-sided", "printed"] = "two-sided"

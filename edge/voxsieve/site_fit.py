@@ -29,7 +29,7 @@ def fit(roster: Roster, recordings: Iterable[Audio]) -> SiteReport:
             raise TooLittleSpeechError(f"{audio.label} holds no speech, or too little")
         if (middle := own[len(own) // 2]).margin(STRANGER_RATE) > _A_MEMBER:
             raise AudioError(
-                f"{audio.label} sounds like {middle.names[0]!r}; calibrate only with people who are not enrolled"
+                f"{audio.label} sounds like {middle.names[0]!r}; use only people who are not enrolled"
             )
         verdicts += own
     if len(verdicts) < _FEWEST_CLIPS:

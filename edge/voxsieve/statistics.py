@@ -38,7 +38,7 @@ def _accumulate(
     frames: Floats, weights: Floats, gaussians: Indices, posteriors: Floats, centres: Floats, scales: Floats
 ) -> tuple[Floats, Floats]:
     counts = np.zeros(len(centres), np.float32)
-    sums = np.zeros(centres.shape, np.float32)
+    sums: Floats = np.zeros(centres.shape, np.float32)
     for t in range(len(frames)):
         for rank in range(len(gaussians)):
             gaussian, share = np.uintp(gaussians[rank, t]), posteriors[rank, t] * weights[t]

@@ -165,7 +165,7 @@ class Store:
 
     def read(self, slot: int, table: str = "templates") -> tuple[str, bytes]:
         """A slot's name, with its template or its bits."""
-        sql = f"SELECT names.content, blobs.content FROM names JOIN {table} AS blobs USING (slot) WHERE slot = ?"
+        sql = f"SELECT names.content, b.content FROM names JOIN {table} AS b USING (slot) WHERE slot = ?"
         name, blob = self._db.execute(sql, (slot,)).fetchone() or (None, None)
         name = self._name(slot, name)
         return name, self._opened(
@@ -200,7 +200,7 @@ class Store:
         for table, content in zip(
             _BLOBS, (name.encode().ljust(MAX_NAME_BYTES, b"\0"), bits, template), strict=True
         ):
-            sql = f"INSERT INTO {table} VALUES (?, ?) ON CONFLICT (slot) DO UPDATE SET content = excluded.content"
+            sql = f"INSERT INTO {table} VALUES (?, ?) ON CONFLICT DO UPDATE SET content = excluded.content"
             self._db.execute(sql, (slot, _sealed(slot, content)))
         self._mark(slot, _key(name), speech_s)
 

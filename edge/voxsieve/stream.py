@@ -17,12 +17,6 @@ if TYPE_CHECKING:
 __all__ = ["Listener", "Utterance", "warm"]
 
 
-def warm(gallery: "Gallery", **options: Any) -> None:
-    """Load all that listening needs and check the query options, before a microphone starts to record."""
-    gallery.warm(**options)
-    Segmenter()
-
-
 class Listener:
     """Takes one stream in chunks of any size, and gives one `Utterance` for each stretch of speech.
 

@@ -13,7 +13,7 @@ from voxsieve.traits import TRAITS, traits
 from voxsieve.voiceprint import QUALITIES, Voiceprint
 
 Templates: TypeAlias = NDArray[np.void]
-_LEVELS = 31  # Six bits a value lose nothing, and let an export compress.
+_LEVELS = 23  # Each way from 0. Finer steps gain nothing, and these let an export compress.
 
 
 def dtype(model: Model) -> np.dtype[np.void]:

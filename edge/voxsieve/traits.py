@@ -15,9 +15,9 @@ _NEAREST = 16  # Of the cohort.
 def traits(model: Model, voiceprint: Voiceprint, length: float) -> Floats:
     """In the order of `TRAITS`. `length` is that of the compensated supervector.
 
-    They are: the log of the seconds of speech; of the frames scored; of the distance from the population;
-    how evenly the frames cover the Gaussians; the mean cosine of the nearest other voices; the level of the highest bands
-    against the rest, which shows narrow band; and the level over the floor, which shows noise.
+    They are: the logs of the seconds of speech, of the frames scored, and of the distance from the
+    population; how evenly the frames cover the Gaussians; the mean cosine of the nearest other voices; the
+    level of the high bands, which shows narrow band; that of the low ones; and the voiceprint's qualities.
     """
     v = voiceprint
     crowding = _crowding(model.embedder.cohort, v.embedding) if model.embedder else 0.0

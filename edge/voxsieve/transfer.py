@@ -57,7 +57,8 @@ def write(
     npz_path, bits_path = paths(stem)
     if not replace:
         refuse_existing(npz_path, bits_path)
-    model, names, crc, waiting = model_file.from_bytes(content, "the model"), [], 0, iter(speakers)
+    model, crc, waiting = model_file.from_bytes(content, "the model"), 0, iter(speakers)
+    names: list[str] = []
     previous = _previous(bits_path)
     with replacing(npz_path, private=True) as npz, replacing(bits_path, private=True) as bits:
         header = {"site_offset": site_offset}
@@ -153,7 +154,7 @@ class Export:
                 rows = np.frombuffer(self._bits.read(8 * words * len(names)), np.uint64).reshape(
                     len(names), words
                 )
-            crc = zlib.crc32(rows, crc)
+            crc = zlib.crc32(rows.data, crc)
             yield from map(Speaker, names, templates, rows)
         if (
             self._bits.read(1)

@@ -41,7 +41,9 @@ class Voiceprint:
 
     def is_speech(self, model: Model) -> bool:
         """False where the embedder takes the sound for a noise or a tone."""
-        return model.embedder is None or self.embedding @ model.embedder.not_speech < _NOT_SPEECH_COSINE
+        return (
+            model.embedder is None or float(self.embedding @ model.embedder.not_speech) < _NOT_SPEECH_COSINE
+        )
 
 
 def measure(

@@ -8,10 +8,9 @@ from contextlib import closing, suppress
 from threading import Event
 from typing import Any
 
-from voxsieve.gallery import Gallery
-
-from voxsieve import microphone, stream
+from voxsieve import microphone
 from voxsieve.console import note
+from voxsieve.gallery import Gallery
 from voxsieve.live import MicrophoneError
 from voxsieve_bridge.errors import LinkError
 from voxsieve_bridge.handlers import Handlers
@@ -45,7 +44,7 @@ def serve(
     gallery: Gallery, port: Port, stop: Event, *, device: str | None, allow_changes: bool, **options: Any
 ) -> None:
     """Warm up, say so, and answer on `port` until `stop` is set. `options` go to every query."""
-    stream.warm(gallery, **options)
+    gallery.warm(**options)
     try:
         heard = f"microphone: {microphone.find(device).name}"
     except MicrophoneError as error:

@@ -63,13 +63,13 @@ def _utterances(gallery: "Gallery", args: argparse.Namespace) -> Iterator[Uttera
     from voxsieve.microphone import Microphone
     from voxsieve.pipe import Pipe
     from voxsieve.segmenter import check_stream
-    from voxsieve.stream import Listener, warm
+    from voxsieve.stream import Listener
 
     options = console.query_options(args)
     check_stream(
         RATE if args.rate is None else args.rate, 1 if args.channels is None else args.channels, args.pause
     )
-    warm(gallery, **options)
+    gallery.warm(**options)
     if not len(gallery):
         console.note("warning: nobody is enrolled yet, so every voice is unknown")
     if args.audio not in (None, "-"):

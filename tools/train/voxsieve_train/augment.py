@@ -9,7 +9,7 @@ import numpy as np
 from scipy import fft
 
 from voxsieve.arrays import Floats
-from voxsieve.audio import RATE, read, recordings_in, to_mono
+from voxsieve.audio import RATE, full_scale, read, recordings_in, to_mono
 from voxsieve.errors import OptionError
 from voxsieve.simulate import MAX_RESPONSE, coloured_noise, room_response, with_noise
 
@@ -66,7 +66,7 @@ def _coded(samples: Floats, codec: str) -> Floats:
         pcm = audioop.ulaw2lin(audioop.lin2ulaw(pcm, 2), 2)
     else:
         pcm = audioop.adpcm2lin(audioop.lin2adpcm(pcm, 2, None)[0], 2, None)[0]
-    return np.frombuffer(pcm, np.int16) / np.float32(32768)
+    return full_scale(np.frombuffer(pcm, np.int16))
 
 
 def _recordings(folder: Path | None, most_samples: int) -> list[Floats]:
@@ -116,7 +116,7 @@ class Augmenter:
 
 
 def _pick(rng: np.random.Generator, choices: Sequence[Floats]) -> Floats:
-    return choices[rng.integers(len(choices))]
+    return choices[int(rng.integers(len(choices)))]
 
 
 def _microphone(rng: np.random.Generator) -> Floats:

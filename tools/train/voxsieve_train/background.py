@@ -20,6 +20,7 @@ from voxsieve_train.store import Voice
 
 _PIECE = 5 * RATE  # Samples that are normalised together, about as in a query.
 _NARROW_SHARE = 0.25  # Of the simulated channels. With less, any two telephone-band voices look alike.
+_SHARED_VOICE = 0.4
 _LEAST_FRAMES = 10  # For each Gaussian.
 _POPULATION_SAMPLES = 30 * RATE
 _CHANNEL_PASSES, _CHANNEL_GROUPS, _GROUP = 3, 1500, 4
@@ -99,7 +100,9 @@ def population_mean(gmm: Gmm, voices: Sequence[Voice], recipe: Recipe) -> Floats
 def channel_directions(gmm: Gmm, voices: Sequence[Voice], recipe: Recipe) -> Channels:
     """The main directions in which a speaker's supervector moves with the words and the channel.
 
-    Subspace iteration on fresh samples finds them without holding the samples or their covariance.
+    A part of the variation between speakers counts too (`_SHARED_VOICE`), so that what very many voices
+    share does not make strangers look alike. Subspace iteration on fresh samples finds the directions
+    without holding the samples or their covariance.
     """
     size, rank = gmm.centres.size, recipe.channel_rank
     if not rank:
@@ -110,13 +113,13 @@ def channel_directions(gmm: Gmm, voices: Sequence[Voice], recipe: Recipe) -> Cha
 
     def deviations(draw: int) -> Floats:
         rng = np.random.default_rng([recipe.seed, 1, draw])
-        voice = voices[rng.integers(len(voices))]
+        voice = voices[int(rng.integers(len(voices)))]
         starts = (rng.integers(voice.length) + np.arange(_GROUP) * voice.length // _GROUP) % voice.length
         pieces = (recipe.cepstra(voice.samples(int(start), _PIECE), rng, 0.6) for start in starts)
         scaled = (
             np.array([recipe.supervector(gmm, piece) for piece in pieces]) * np.sqrt(gmm.weights)[:, None]
         )
-        return (scaled - scaled.mean(axis=0)).reshape(_GROUP, size)
+        return (scaled - (1 - _SHARED_VOICE) * scaled.mean(axis=0)).reshape(_GROUP, size)
 
     for turn in range(_CHANNEL_PASSES):
         image, held = np.zeros_like(basis), []

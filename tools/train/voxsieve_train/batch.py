@@ -19,7 +19,8 @@ _AHEAD = 16  # Items a job may finish before their results are used.
 
 def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterable[Item]:
     """`items`, with a bar on a terminal and a line now and then in a log."""
-    return tqdm(items, desc=label, total=total, mininterval=0.1 if sys.stderr.isatty() else 30, leave=False)
+    interval_s = 0.1 if sys.stderr.isatty() else 30
+    return tqdm(items, desc=label, total=total, mininterval=interval_s, delay=0.3, leave=False)
 
 
 def in_parallel(

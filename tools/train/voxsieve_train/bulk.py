@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from voxsieve import enrolment, guidance, query
+from voxsieve import enrolment, guidance
 from voxsieve.audio import Audio
 from voxsieve.console import note
 from voxsieve.enrolment import Heard
@@ -20,7 +20,6 @@ from voxsieve_train.batch import skipping_bad
 from voxsieve_train.corpus import Clip, CorpusError
 
 Output = TypeVar("Output")
-_COMPARED = query.Effort(audio_s=8.0)
 
 
 def _aside(text: str) -> None:
@@ -33,8 +32,7 @@ def enrol(model: Model, clips: Sequence[Clip], jobs: int = -1, *, warn: bool = F
     """The speakers, sorted by name. `warn` names the recordings that are clipped or of another person."""
 
     def hear(audio: Audio) -> tuple[Heard, Probe | None]:
-        probe = query.analyse(model, audio, _COMPARED) if warn else None
-        return enrolment.hear(model, audio), probe if isinstance(probe, Probe) else None
+        return enrolment.hear(model, audio), guidance.probe_of(model, audio) if warn else None
 
     nobody = Roster.of(model, [])
     for name, pairs in by_speaker(hear, lambda pair: pair[0], clips, jobs):

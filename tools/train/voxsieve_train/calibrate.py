@@ -93,7 +93,7 @@ def _ranking_weights(groups: Sequence[Trials], scale: NDArray, caution: float) -
     scale = scale * np.isin(EVIDENCE, _RANKING)
     others, rows = min(11, *(group.same.shape[1] - 1 for group in groups)), []
     for group in groups:
-        known = group.same.any(axis=1).nonzero()[0][:: 1 if group.condition == "as recorded" else 4]
+        known = np.flatnonzero(group.same.any(axis=1))[:: 1 if group.condition == "as recorded" else 4]
         nearest = (-group.evidence[known] @ start - 1e6 * group.same[known]).argsort(axis=1)[:, : 1 + others]
         rows.append(group.evidence[known[:, None], nearest])
     gaps = np.concatenate(rows)

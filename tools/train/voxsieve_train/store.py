@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxsieve.arrays import Floats
-from voxsieve.audio import HOP, RATE, to_mono
+from voxsieve.audio import HOP, RATE, full_scale, to_mono
 from voxsieve.errors import AudioError
 from voxsieve.features import front_end
 from voxsieve.settings import FrontEndSettings
@@ -35,7 +35,7 @@ class Voice:
             count = min(length, self.length - start)
             parts.append(np.fromfile(self.path, np.int16, count, offset=2 * (self.start + start)))
             start, length = 0, length - count
-        return np.concatenate(parts) / np.float32(32768)
+        return full_scale(np.concatenate(parts))
 
 
 def _speech(recording: Recording) -> NDArray[np.int16]:

@@ -1,4 +1,4 @@
-"""The options and the printing that `enroll`, `evaluate` and `sweep` have in common."""
+"""The options and the printing that the subcommands have in common."""
 
 import argparse
 from collections.abc import Iterable
@@ -12,9 +12,10 @@ if TYPE_CHECKING:
     from voxsieve_train.report.sections import Table
 
 
-def count(text: str, least: int = 1) -> int:
-    if not (text.strip().isdecimal() and int(text) >= least):
-        raise argparse.ArgumentTypeError(f"expected a whole number from {least}, not {text!r}")
+def count(text: str, least: int = 1, most: int | None = None) -> int:
+    if not (text.strip().isdecimal() and least <= int(text) <= (most or int(text))):
+        span = f"from {least} to {most}" if most else f"from {least}"
+        raise argparse.ArgumentTypeError(f"expected a whole number {span}, not {text!r}")
     return int(text)
 
 

@@ -3,12 +3,14 @@
 import argparse
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from voxsieve import console
 from voxsieve.errors import OptionError, WriteError
 from voxsieve.settings import MAX_ORDER, PRESETS, Preset
+from voxsieve_train.commands.shared import add_run_options, count
 
 if TYPE_CHECKING:
     from voxsieve.model import Model
@@ -28,7 +30,6 @@ def add_parsers(commands: Any) -> None:
         parser.set_defaults(run=_run, command=name, population=None)
         parser.add_argument("corpus", type=Path, metavar="CORPUS", nargs="?" if name == "calibrate" else None)
         parser.add_argument("--out", type=Path, required=True, metavar="MODEL.npz")
-        parser.add_argument("--force", action="store_true", help="replace the file if it exists")
         if name in ("ubm", "model"):
             _add_gmm_options(parser.add_argument_group("background model"))
         else:
@@ -37,24 +38,15 @@ def add_parsers(commands: Any) -> None:
             )
         if name in ("model", "embedder"):
             text = f"of embedder training (default: {_STEPS}, or {_FINE_TUNING_STEPS} to fine-tune)"
-            parser.add_argument("--steps", type=_between(1, 10**9), metavar="N", help=text)
+            parser.add_argument("--steps", type=count, metavar="N", help=text)
         _add_shared_options(parser)
-
-
-def _between(low: int, high: int) -> Any:
-    def integer(text: str) -> int:
-        if not low <= int(text) <= high:
-            raise argparse.ArgumentTypeError(f"must be from {low} to {high}")
-        return int(text)
-
-    return integer
 
 
 def _add_gmm_options(group: Any) -> None:
     add = group.add_argument
     add(
         "--components",
-        type=_between(16, MAX_ORDER),
+        type=partial(count, least=16, most=MAX_ORDER),
         default=256,
         metavar="N",
         help="Gaussians (default: 256)",
@@ -67,21 +59,21 @@ def _add_gmm_options(group: Any) -> None:
     add("--population", type=Path, metavar="CORPUS", help="estimate the population mean on this corpus")
     add(
         "--speaker-cap",
-        type=_between(1, 3600),
+        type=partial(count, least=1, most=3600),
         default=60,
         metavar="SECONDS",
         help="most speech from one speaker (default: 60)",
     )
     add(
         "--iterations",
-        type=_between(1, 1000),
+        type=partial(count, least=1, most=1000),
         default=20,
         metavar="N",
         help="of EM at the full order (default: 20)",
     )
     add(
         "--frames",
-        type=_between(1000, 10**8),
+        type=partial(count, least=1000, most=10**8),
         default=500_000,
         metavar="N",
         help="most frames for EM (default: 500000)",
@@ -106,10 +98,8 @@ def _add_shared_options(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="keep decoded speech and checkpoints here, and resume from them",
     )
-    add("--seed", type=_between(0, 2**32), default=0, metavar="N")
-    add(
-        "--jobs", type=_between(1, 1024), default=-1, metavar="N", help="threads (default: one for each core)"
-    )
+    add("--seed", type=partial(count, least=0, most=2**32), default=0, metavar="N")
+    add_run_options(parser)
     console.add_json_option(parser)
 
 
@@ -124,6 +114,8 @@ def _preset(args: argparse.Namespace) -> Preset:
 
 
 def _run(args: argparse.Namespace) -> int:
+    from threadpoolctl import threadpool_limits
+
     from voxsieve import model_file
     from voxsieve.files import refuse_existing
 
@@ -136,11 +128,14 @@ def _run(args: argparse.Namespace) -> int:
     if args.work:
         args.work.mkdir(mode=0o700, parents=True, exist_ok=True)
     # Beside the output, since the temporary folder of many systems lies in memory.
-    with tempfile.TemporaryDirectory(prefix=".voxsieve-", dir=args.work or args.out.parent) as scratch:
+    with (
+        tempfile.TemporaryDirectory(prefix=".voxsieve-", dir=args.work or args.out.parent) as scratch,
+        threadpool_limits(1, "blas"),
+    ):  # The work is spread over jobs instead.
         model = _train(args, args.work or Path(scratch))
     model_file.save(model, args.out)
     size = args.out.stat().st_size
-    line = f"wrote {args.out}: {model.gmm.order} Gaussians, {'an' if model.embedder else 'no'} embedder, {size} bytes"
+    line = f"wrote {args.out}: {model.gmm.order} Gaussians, {size} bytes"
     console.emit(args, {"model": str(args.out), "order": model.gmm.order, "bytes": size}, line)
     return console.DONE
 

@@ -2,8 +2,7 @@
 
 import threading
 import time
-import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from voxsieve import model_file, planner, query
@@ -28,41 +27,26 @@ class Analysed:
 
 def check(model: Model, options: QueryOptions) -> None:
     """Refuse an order, a decimation or a repeatable budget that cannot be used, before any long work."""
-    Roster.of(model, []).at_order(_fixed_effort(model, options).order)
-
-
-def _fixed_effort(model: Model, options: QueryOptions) -> Effort:
-    if options.budget_gaussian_frames:
-        return planner.for_work(options, model.gmm.order)
-    return planner.asked(options)
+    Roster.of(model, []).at_order(planner.untimed(options, model.gmm.order).order)
 
 
 class Bench:
     def __init__(self, model: Model, speakers: Sequence[Speaker], options: QueryOptions) -> None:
         self.roster, self._options = Roster.of(model, speakers), options
         self._lock = threading.Lock()  # A roster's caches serve one thread at a time.
-        self._plans: dict[tuple[float, int, str], Callable[[Audio], Effort]] = {}
+        self._planner = planner.Planner(
+            model.gmm.order, lambda audio: Profile(self.roster, model_file.to_bytes(model), audio.form)
+        )
         self._templates: dict[int | None, Templates] = {}
-
-    def _effort(self, audio: Audio) -> Effort:
-        model = self.roster.model
-        if self._options.budget_ms is None:
-            return _fixed_effort(model, self._options)
-        form = float(audio.rate), audio.by_time.shape[1], audio.samples.dtype.str
-        if form not in self._plans:
-            costs = Profile(self.roster, zlib.crc32(model_file.to_bytes(model)), form)
-            self._plans[form] = planner.for_time(self._options, model.gmm.order, costs)
-        return self._plans[form](audio)
 
     def analyse(self, audio: Audio) -> Analysed | None:
         """None where the runtime would answer `no_speech` or `too_short`."""
         with self._lock:
-            effort = self._effort(audio)
+            effort = self._planner.effort(self._options, audio)
             model = self.roster.at_order(effort.order)
             if effort.order not in self._templates:
-                self._templates[effort.order] = self.roster.templates(range(self.roster.size), effort.order)[
-                    1
-                ]
+                _, templates = self.roster.templates(range(self.roster.size), effort.order)
+                self._templates[effort.order] = templates
         start = time.thread_time()
         probe = query.analyse(model, audio, effort)
         return Analysed(probe, effort, time.thread_time() - start) if isinstance(probe, Probe) else None

@@ -1,6 +1,6 @@
 """Between the trained network and the runtime's int8 embedder."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,9 +20,13 @@ from voxsieve_train.neural.network import Network
 from voxsieve_train.store import Voice
 
 CODE_BITS, COHORT = 512, 512
-WHITENING = 0.5  # How far the variation within a voice is evened out, from 0 to 1.
+WHITENING = 0.5  # From 0 to 1.
 _CLIPPED = 2e-5  # The share of each layer's values that may fall outside its int8 range, at either end.
-_VOICES, _PIECES, _PIECE = 1500, 3, 4 * RATE
+_VOICES, _PIECE = 1500, 4 * RATE
+
+
+def _unit(rows: Floats) -> Floats:
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
 @torch.no_grad()
@@ -47,31 +51,32 @@ def to_embedder(
     def heard(samples: Floats) -> Floats:
         return front(augmenter.channel(rng)(samples, rng)).bands
 
-    def embeddings(embedder: Embedder, clips: Sequence[Floats]) -> Floats:
-        return np.array([embedder(bands)[0] for bands in clips if len(bands) >= 20]).reshape(-1, EMBEDDING)
+    def embeddings(embedder: Embedder, clips: Iterable[Floats]) -> Floats:
+        """At the lengths that the projection gives them."""
+        found = (embedder(bands) for bands in clips if len(bands) >= 20)
+        return np.array([unit * np.exp(strength) for unit, strength in found])
 
-    # Even out the directions in which one voice varies, and fold that into the projection.
+    # A few directions, such as sex and language, dominate the embeddings and make strangers look alike.
+    # Centre them and even those directions out, as far as the number of voices supports, in the projection.
     longest = sorted(voices, key=lambda voice: -voice.length)[:_VOICES]
-    within = 1e-6 * np.eye(EMBEDDING)
-    for voice in progress(longest, "whitening"):
-        group = embeddings(
-            plain, [heard(voice.samples(i * voice.length // _PIECES, _PIECE)) for i in range(_PIECES)]
-        )
-        within += np.cov(group.T) if len(group) > 1 else 0
-    share = WHITENING * len(longest) / (len(longest) + EMBEDDING)
+    chosen = [longest[i] for i in np.resize(rng.permutation(len(longest)), 2 * max(len(longest), COHORT))]
+    clips = (heard(v.samples(int(rng.integers(v.length)), _PIECE)) for v in progress(chosen, "whitening"))
+    found = embeddings(plain, clips)
+    trust = len(longest) / (len(longest) + EMBEDDING)
+    covariance = np.cov(found.T) / (found.var(axis=0).mean() + 1e-12)
     values, vectors = np.linalg.eigh(
-        share * within / np.diag(within).mean() + (1 - share) * np.eye(EMBEDDING)
+        WHITENING * trust * covariance + (1 - WHITENING * trust) * np.eye(EMBEDDING)
     )
-    whitening = (vectors / np.sqrt(values)) @ vectors.T
+    whitening, mean = (vectors / np.sqrt(values)) @ vectors.T, trust * found.mean(axis=0)
     codes, steps = quantise(whitening @ matrix)
     final = replace(
-        plain, projection=codes, projection_steps=steps, bias=(whitening @ bias).astype(np.float32)
+        plain, projection=codes, projection_steps=steps, bias=(whitening @ (bias - mean)).astype(np.float32)
     )
 
-    chosen = (longest[i] for i in np.resize(rng.permutation(len(longest)), 2 * COHORT))
-    clips = [heard(voice.samples(int(rng.integers(voice.length)), _PIECE)) for voice in chosen]
-    cohort = np.rint(127 * np.resize(embeddings(final, clips), (COHORT, EMBEDDING))).astype(np.int8)
-    sounds = embeddings(final, [heard(augmenter.not_speech(rng, _PIECE)) for _ in range(200)]).mean(axis=0)
+    cohort = np.rint(127 * _unit((np.resize(found, (COHORT, EMBEDDING)) - mean) @ whitening)).astype(np.int8)
+    sounds = _unit(embeddings(final, (heard(augmenter.not_speech(rng, _PIECE)) for _ in range(200)))).mean(
+        axis=0
+    )
     # Not scaled to unit length: where the network has not learnt to gather such sounds, this stays short.
     return replace(final, cohort=cohort, not_speech=sounds.astype(np.float32))
 

@@ -46,7 +46,7 @@ class _Graph:
 
     def activation(self, shape: Sequence[int], span: Range | None) -> int:
         """A tensor of (1, time, frequency, channels): int8 over `span`, or float32 without one."""
-        shapes = {"shape": [1, *shape], "shapeSignature": [1, -1, *shape[1:]]}
+        shapes: dict[str, Any] = {"shape": [1, *shape], "shapeSignature": [1, -1, *shape[1:]]}
         if span is None:
             return self._tensor("float32", None, **shapes)
         low = min(span[0], 0)

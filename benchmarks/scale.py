@@ -1,0 +1,135 @@
+"""Time, memory and shortlist recall in large galleries: the real speakers among synthetic ones.
+
+python benchmarks/scale.py SPEECH [--python PYTHON]
+
+A synthetic speaker is a random combination of eight training speakers' voiceprints, with their spread.
+The gallery of 100,000 needs about 3 GB of temporary disk.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+
+import sets
+from voxsieve import enrolment, model_file, prescreen, query, template
+from voxsieve.bits import Layout
+from voxsieve.evidence import Probe
+from voxsieve.model import Model
+from voxsieve.options import SHORTLIST
+from voxsieve.roster import Roster, Speaker
+from voxsieve.statistics import Statistics
+from voxsieve.stopwatch import Stopwatch
+from voxsieve_train.bulk import enrol
+from voxsieve_train.corpus import read_corpus
+
+SIZES = (338, 1000, 10_000, 100_000)
+# It runs as its own process, which then holds only what a board's would.
+ASKING = """import json, sys, time, pathlib, numpy
+from voxsieve import Gallery, audio, stopwatch
+start, timed, gallery = time.perf_counter(), stopwatch.Stopwatch(), Gallery(sys.argv[1])
+paths = sorted(pathlib.Path(sys.argv[2]).glob("*/*"), key=lambda path: path.name)
+gallery.identify(paths[0])
+first_s = time.perf_counter() - start
+for path in paths:
+    timed("query", gallery.identify, audio.read(path))
+memory_mb = stopwatch.peak_memory_mb()
+for turn in range(3):
+    timed("enroll", gallery.enroll, "one more", [audio.read(paths[0]), audio.read(paths[0])])
+    timed("remove", gallery.remove, "one more")
+print(json.dumps([*timed.medians_ms().values(), first_s, memory_mb]))
+"""
+
+
+def synthetic(model: Model, speech: Path) -> Iterator[Speaker]:
+    recordings = read_corpus(speech / "train")
+    sizes = Counter()
+    for recording in recordings:
+        sizes[recording.speaker] += recording.path.stat().st_size
+    longest = dict(sizes.most_common(600))
+    real = [
+        template.unpack(model, s.template[0])
+        for s in enrol(model, [r for r in recordings if r.speaker in longest], 1)
+    ]
+    supervectors = np.array([v.statistics.supervector(model.match.relevance) for v in real])
+    embeddings, rng = np.array([v.embedding for v in real]), np.random.default_rng(0)
+    for index in range(max(SIZES)):
+        chosen, weights = rng.integers(len(real), size=8), rng.standard_normal(8, np.float32)
+        weights /= np.linalg.norm(weights)
+        like = real[chosen[0]]
+        counts = like.statistics.counts
+        sums = (
+            np.tensordot(weights, supervectors[chosen], 1)
+            * (counts + np.float32(model.match.relevance))[:, None]
+        )
+        voiceprint = replace(
+            like, statistics=Statistics(counts, sums), embedding=weights @ embeddings[chosen]
+        )
+        yield Speaker(
+            f"synthetic {index}", *enrolment.combine(model, [enrolment.Heard("", voiceprint, 0, [])])
+        )
+
+
+def screens(model: Model, speakers: list[Speaker], probes: list[tuple[int, Probe]]) -> None:
+    """The pre-screen beside a flat scan of every bit and mask, and beside faiss."""
+    roster, timed = Roster.of(model, speakers), Stopwatch()
+    limit, prescreen.MASKS_UP_TO = prescreen.MASKS_UP_TO, len(speakers)
+    flat, everybody = Roster.of(model, speakers).screen, np.arange(len(speakers))
+    prescreen.MASKS_UP_TO = limit
+    searches = {
+        "our pre-screen": lambda bits: roster.screen.shortlist(bits, SHORTLIST),
+        "our flat scan": lambda bits: flat.similarities(bits, everybody).argpartition(-SHORTLIST)[
+            -SHORTLIST:
+        ],
+    }
+    with suppress(ImportError):
+        import faiss
+
+        faiss.omp_set_num_threads(1)
+        words = Layout.of(model).code_words + Layout.of(model).bit_words
+        index = faiss.IndexBinaryFlat(64 * words)
+        index.add(np.array([speaker.bits[:words] for speaker in speakers]).view(np.uint8))
+        searches["faiss, flat and unmasked"] = lambda bits: index.search(
+            bits[None, :words].view(np.uint8), SHORTLIST
+        )[1]
+    if len(searches) < 3:
+        print("skipped: faiss", file=sys.stderr)
+    sets.header(f"{len(speakers):,} speakers", ["CPU ms", "Right speaker in the 15, %"])
+    for label, search in searches.items():
+        kept = [slot in timed(label, search, roster.probe_bits(probe)) for slot, probe in probes]
+        sets.row(label, [timed.medians_ms()[label], 100 * float(np.mean(kept))], 2)
+
+
+def main() -> None:
+    parser = sets.parser(__doc__)
+    parser.add_argument("--python", default=sys.executable, help="an environment with the runtime alone")
+    args = parser.parse_args()
+    model = model_file.load(args.model)
+    real = list(enrol(model, sets.clips(args.speech, "crowd", "enroll"), 1))
+    speakers = list(islice(chain(real, synthetic(model, args.speech)), max(SIZES)))
+    sets.header(
+        "Speakers", ["Query, CPU ms", "Enrol 8 s, CPU ms", "Remove, CPU ms", "First answer, s", "Peak MB"]
+    )
+    for size in SIZES:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "gallery.vox")
+            sets.gallery_of(path, model_file.content_of(args.model), speakers[:size]).close()
+            command = [args.python, "-c", ASKING, path, args.speech / "eval" / "books" / "probe"]
+            sets.row(f"{size:,}", json.loads(subprocess.check_output(command)), 2)
+    slots = {speaker.name: slot for slot, speaker in enumerate(real)}
+    analysed = (
+        (slots[c.speaker], query.analyse(model, c.read())) for c in sets.clips(args.speech, "crowd", "probe")
+    )
+    screens(model, speakers, [(slot, probe) for slot, probe in analysed if isinstance(probe, Probe)])
+
+
+if __name__ == "__main__":
+    main()

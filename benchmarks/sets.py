@@ -1,0 +1,54 @@
+"""The evaluation sets of a speech folder, in memory, and galleries of them."""
+
+import argparse
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+from voxsieve import Gallery, transfer
+from voxsieve.roster import Speaker
+from voxsieve_train.corpus import Held, read_corpus
+
+SETS = ("books", "digits", "home", "phones", "rooms", "words")
+CROWD = ("books", "digits", "phones", "words")
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    made = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    made.add_argument("speech", type=Path, help="a folder that holds eval/, train/ and augment/")
+    made.add_argument("--model", default="default")
+    return made
+
+
+@cache
+def clips(speech: Path, name: str, part: str) -> list[Held]:
+    """The `enroll` or `probe` recordings of a set, or of `crowd`."""
+    if name == "crowd":
+        return [clip for one in CROWD for clip in clips(speech, one, part)]
+    if (name, part) == ("rooms", "enroll"):
+        return clips(speech, "books", part)
+    return [
+        Held(recording.speaker, recording.read()) for recording in read_corpus(speech / "eval" / name / part)
+    ]
+
+
+def gallery_of(path: Path, model_content: bytes, speakers: Iterable[Speaker]) -> Gallery:
+    """A gallery file of speakers from `bulk.enrol`, by way of an export."""
+    transfer.write(path, model_content, speakers)
+    gallery = Gallery(path, create=True, model=model_content)
+    gallery.import_from(path)
+    for part in transfer.paths(path):
+        part.unlink()
+    return gallery
+
+
+def row(label: object, values: Sequence[object], digits: int = 1) -> None:
+    """Print one row of a Markdown table."""
+    cells = (f"{value:.{digits}f}" if isinstance(value, float) else str(value) for value in values)
+    print(f"| {label} | {' | '.join(cells)} |", flush=True)
+
+
+def header(label: str, columns: Sequence[object]) -> None:
+    print()
+    row(label, columns)
+    print("|---" * (len(columns) + 1) + "|")

@@ -1,0 +1,106 @@
+"""Bits, evidence and reduced orders against their definitions, on the shipped model."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from voxsieve import bits, enrolment, model_file, query, template
+from voxsieve.audio import read
+from voxsieve.evidence import EVIDENCE, evidence
+from voxsieve.reduction import Reduction
+from voxsieve.roster import Roster, Speaker
+
+
+@pytest.fixture(scope="module")
+def model():
+    return model_file.load("default")
+
+
+@pytest.fixture(scope="module")
+def clips(demo_clips):
+    return [read(path) for path in sorted(demo_clips.glob("enroll/john/*"))]
+
+
+def unpacked(model, words):
+    layout = bits.Layout.of(model)
+    flags = np.unpackbits(words.view(np.uint8), bitorder="little").astype(bool)
+    return np.split(flags, [64 * layout.code_words, 64 * (layout.code_words + layout.bit_words)])
+
+
+def test_the_printed_prescreen_follows_equations_5_to_9(model, clips):
+    model = replace(model, embedder=None, match=replace(model.match, prescreen="printed", reliable_bits=3096))
+    heard = [enrolment.hear(model, clip) for clip in clips]
+    observed = np.array([part for one in heard for part in one.observations]).reshape(
+        -1, model.population.size
+    )
+    difference = observed.mean(axis=0) - model.population.ravel()
+    reliability = np.abs(difference) / (observed.std(axis=0, ddof=1) + 1e-20)
+    speaker = Speaker("john", *enrolment.combine(model, heard))
+    _, signs, mask = unpacked(model, speaker.bits)
+    np.testing.assert_array_equal(signs, difference >= 0)
+    assert mask.sum() == 3096
+    assert reliability[mask].min() >= reliability[~mask].max()
+
+    roster, probe = Roster.of(model, [speaker]), query.analyse(model, clips[0])
+    distance = (((probe.supervector >= model.population).ravel() ^ signs) & mask).sum() / 3096
+    similarity = roster.screen.similarities(roster.probe_bits(probe), np.arange(1))[0]
+    assert similarity == pytest.approx((1 - 2 * distance) * 3096 / len(signs), abs=1e-6)
+
+
+def test_the_default_bits_keep_the_best_attested_elements(model, clips):
+    voiceprint = (heard := enrolment.hear(model, clips[0])).voiceprint
+    code, signs, mask = unpacked(model, enrolment.combine(model, [heard])[1])
+    counts = voiceprint.statistics.counts[:, None] + model.match.relevance
+    difference = voiceprint.statistics.sums / counts - model.population
+    reliability = (np.abs(difference) * np.sqrt(counts)).ravel()
+    assert (signs == (difference.ravel() >= 0)).mean() > 0.999
+    assert mask.sum() == model.match.reliable_bits
+    assert reliability[mask].min() >= reliability[~mask].max() - 1e-5
+    assert (code == (model.embedder.planes @ voiceprint.embedding > 0)).mean() > 0.99
+
+
+def test_the_evidence_is_what_its_names_say(model, clips):
+    templates = enrolment.combine(model, [enrolment.hear(model, clips[0])])[0]
+    probe = query.analyse(model, clips[1])
+    found = dict(zip(EVIDENCE, evidence(model, probe, templates)[0], strict=True))
+    mine, theirs = probe.voiceprint, template.unpack(model, templates[0])
+    basis = model.channels.directions * model.channels.steps[:, None]
+
+    def cosine(a, b):
+        return a @ b / np.linalg.norm(a) / np.linalg.norm(b)
+
+    def compensated(voiceprint):
+        centred = voiceprint.statistics.supervector(model.match.relevance) - model.population
+        scaled = (centred * np.sqrt(model.gmm.weights)[:, None]).ravel()
+        return scaled - basis.T @ (basis @ scaled)
+
+    expected = {
+        "supervector": cosine(compensated(mine), compensated(theirs)),
+        "embedding": cosine(mine.embedding, theirs.embedding),
+        "overlap": cosine(np.sqrt(mine.statistics.counts), np.sqrt(theirs.statistics.counts)),
+        "colour distance": np.log(0.1 + np.std(mine.colour - theirs.colour)),
+        "probe speech": np.log(mine.speech_s),
+        "speaker distance": np.log(np.linalg.norm(compensated(theirs))),
+        "order": np.log(model.gmm.order),
+    }
+    assert {name: found[name] for name in expected} == pytest.approx(expected, abs=2e-3)
+
+
+@pytest.mark.parametrize("order", [16, 100])
+def test_merging_keeps_the_mixtures_moments_and_a_speakers_frames(model, clips, order):
+    reduction = Reduction.of(model, order)
+
+    def moments(gmm):
+        return np.concatenate([gmm.weights @ gmm.means, gmm.weights @ (gmm.variances + gmm.means**2)])
+
+    assert reduction.model.gmm.order == order
+    np.testing.assert_allclose(moments(reduction.model.gmm), moments(model.gmm), atol=1e-4)
+    full = enrolment.combine(model, [enrolment.hear(model, clips[0])])[0]
+    counts = np.bincount(reduction.groups, full["counts"][0])
+    np.testing.assert_allclose(reduction.template(full)["counts"][0], counts, rtol=1e-4)
+
+
+def test_long_speech_goes_through_the_embedder_in_parts(model, clips):
+    bands = model.features(clips[0].samples).bands
+    assert model.embedder(np.tile(bands, (7, 1)))[0] @ model.embedder(bands)[0] > 0.98

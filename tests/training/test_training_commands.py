@@ -1,0 +1,146 @@
+"""From a small synthetic corpus to a model that a gallery can use."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from voxsieve import Gallery, model_file
+from voxsieve.audio import read
+from voxsieve.settings import PRESETS
+from voxsieve_train import background
+from voxsieve_train.cli import main
+from voxsieve_train.corpus import read_corpus
+from voxsieve_train.store import decode
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory, demo_clips):
+    folder = tmp_path_factory.mktemp("corpus")
+    shutil.copytree(demo_clips / "enroll", folder, dirs_exist_ok=True)
+    shutil.copytree(demo_clips / "stranger", folder / "cori")
+    (folder / "cori" / "broken.wav").write_text("not audio")
+    return folder
+
+
+def train(*words):
+    return main([*map(str, words), "--jobs", "1"])
+
+
+def first_candidates(model, tmp_path, demo_clips):
+    with Gallery(tmp_path / f"{model.stem}.vox", create=True, model=model) as gallery:
+        for voice in demo_clips.glob("enroll/*"):
+            gallery.enroll(voice.name, voice.iterdir())
+        results = [gallery.identify(clip) for clip in sorted(demo_clips.glob("probe/*/*"))]
+        assert not any(map(gallery.identify, demo_clips.glob("stranger/*")))
+    return [result.candidates[0].name for result in results]
+
+
+RIGHT = ["john", "john", "ljspeech", "ljspeech"]
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_ubm_gives_a_complete_model(corpus, tmp_path, demo_clips, capsys, preset):
+    assert (
+        train("ubm", corpus, "--out", tmp_path / "m.npz", "--components", 16, "--preset", preset, "-v", 200)
+        == 0
+    )
+    err = capsys.readouterr().err
+    assert "broken.wav" in err
+    assert "9 done, 1 skipped" in err
+    model = model_file.load(tmp_path / "m.npz")
+    assert (model.gmm.order, model.front, model.match.reliable_bits) == (16, PRESETS[preset].front, 200)
+    assert first_candidates(tmp_path / "m.npz", tmp_path, demo_clips) == RIGHT
+    assert {path.name for path in tmp_path.iterdir()} == {"m.npz", "m.vox"}
+
+
+def test_training_repeats_and_replaces_nothing_unasked(corpus, tmp_path, capsys):
+    command = ["ubm", corpus, "--out", tmp_path / "m.npz", "--components", 16, "--iterations", 2]
+    assert train(*command) == 0
+    first = (tmp_path / "m.npz").read_bytes()
+    assert train(*command, "--seed", 1) == 2
+    assert "exists" in capsys.readouterr().err
+    assert train(*command, "--force") == 0
+    assert (tmp_path / "m.npz").read_bytes() == first
+
+
+def test_too_little_speech_for_the_order_is_refused(corpus, tmp_path, capsys):
+    assert train("ubm", corpus, "--out", tmp_path / "m.npz", "--components", 2048) == 2
+    assert "lower --components" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_speakers_share_and_the_frames_are_capped(corpus, tmp_path):
+    voices = decode(read_corpus(corpus), tmp_path, 1)
+
+    def frames(**options):
+        return len(background.sample_frames(voices, background.Recipe(PRESETS["default"], **options)))
+
+    assert 300 < frames(speaker_cap_s=2) <= 600 < 3000 < frames()
+    assert 700 < frames(frames=1000) <= 1000
+
+
+def test_calibrate_on_two_corpora(tmp_path, demo_clips):
+    assert (
+        train(
+            "calibrate",
+            "--calibration",
+            demo_clips / "enroll",
+            demo_clips / "probe",
+            "--out",
+            tmp_path / "m.npz",
+        )
+        == 0
+    )
+    assert first_candidates(tmp_path / "m.npz", tmp_path, demo_clips) == RIGHT
+
+
+def test_the_int8_network_follows_the_float_one(demo_clips):
+    torch = pytest.importorskip("torch")
+    from voxsieve_train.neural.export import from_embedder
+
+    model = model_file.load("default")
+    bands = model.features(read(demo_clips / "probe" / "john" / "1.opus").samples).bands[:240]
+    with torch.no_grad():
+        expected = from_embedder(model.embedder).eval()(torch.from_numpy(bands)[None])[0].numpy()
+    assert model.embedder(bands)[0] @ expected / np.linalg.norm(expected) > 0.995
+
+
+def test_the_quick_convolution_has_the_right_gradient():
+    torch = pytest.importorskip("torch")
+    from voxsieve_train.neural.layout import LAYERS
+    from voxsieve_train.neural.network import _Patches
+
+    torch.manual_seed(0)
+    for layer in LAYERS:
+        x = torch.randn(1, 8, 4, 1, dtype=torch.float64, requires_grad=True)
+        assert torch.autograd.gradcheck(_Patches.apply, (x, layer))
+
+
+def test_fine_tuning_and_training_from_nothing(corpus, tmp_path, demo_clips, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.setattr("voxsieve_train.neural.train.BATCH", 8)
+    monkeypatch.setattr("voxsieve_train.neural.export.COHORT", 32)
+    assert train("embedder", corpus, "--out", tmp_path / "tuned.npz", "--steps", 3) == 0
+    assert first_candidates(tmp_path / "tuned.npz", tmp_path, demo_clips) == RIGHT
+    tuned, shipped = (model_file.load(name).embedder for name in (tmp_path / "tuned.npz", "default"))
+    assert not np.array_equal(tuned.network, shipped.network)
+
+    command = [
+        "model",
+        corpus,
+        "--out",
+        tmp_path / "new.npz",
+        "--steps",
+        60,
+        "--components",
+        16,
+        "--work",
+        tmp_path / "w",
+    ]
+    assert train(*command) == 0
+    assert first_candidates(tmp_path / "new.npz", tmp_path, demo_clips) == RIGHT
+    first = (tmp_path / "new.npz").read_bytes()
+    monkeypatch.setattr("torch.Tensor.backward", None)  # The checkpoint holds every step.
+    assert train(*command, "--force") == 0
+    assert (tmp_path / "new.npz").read_bytes() == first
