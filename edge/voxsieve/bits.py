@@ -58,15 +58,20 @@ def _by_evidence(model: Model, supervector: Floats, counts: Floats, embedding: F
 
 
 def _packed(model: Model, difference: Floats, reliability: Floats, embedding: Floats, keep: int) -> Words:
-    layout, dimensions = Layout.of(model), model.front.dimensions
-    flags: NDArray[np.bool_] = np.zeros(64 * layout.words, bool)
-    start, size = 64 * layout.code_words, model.gmm.means.size
-    if model.embedder:
-        np.greater(project(model.embedder.planes, embedding), 0, out=flags[:start])
-    np.greater_equal(difference[:, :dimensions].ravel(), 0, out=flags[start : start + size])
-    reliability = reliability[:, :dimensions].ravel()
+    dimensions, size = model.front.dimensions, model.gmm.means.size
+    flags: NDArray[np.bool_] = np.zeros((2, 64 * Layout.of(model).bit_words), bool)
+    np.greater_equal(difference[:, :dimensions].ravel(), 0, out=flags[0, :size])
     # Floats that are not negative sort as their bits do, and integers are quicker to partition.
-    ranks = reliability.view(np.int32)
+    ranks = reliability[:, :dimensions].ravel().view(np.int32)
     lowest = np.partition(ranks, size - keep)[size - keep] if 0 < keep < size else 0
-    np.greater_equal(ranks, lowest, out=flags[start + 64 * layout.bit_words :][:size])
+    np.greater_equal(ranks, lowest, out=flags[1, :size])
+    return np.concatenate([code(model, embedding), _words(flags)])
+
+
+def code(model: Model, embedding: Floats) -> Words:
+    """The embedding's short code; empty without an embedder."""
+    return _words(project(model.embedder.planes, embedding) > 0) if model.embedder else np.zeros(0, np.uint64)
+
+
+def _words(flags: NDArray[np.bool_]) -> Words:
     return np.packbits(flags, bitorder="little").view(np.uint64)

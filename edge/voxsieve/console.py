@@ -101,7 +101,9 @@ def add_query_options(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--shortlist", type=int, metavar="N", help="speakers to rescore (default: 15)")
     group.add_argument(
-        "--decimate", metavar="HOW", help="none, fixed:N, variable:THRESHOLD or adaptive:FRAMES"
+        "--decimate",
+        metavar="HOW",
+        help="none, fixed:N, variable:THRESHOLD or adaptive:FRAMES (default: about half the frames)",
     )
     group.add_argument("--order", type=int, metavar="N", help="rescore with the model merged to N Gaussians")
 

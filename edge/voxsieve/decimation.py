@@ -9,14 +9,19 @@ from voxsieve.arrays import Floats, Indices
 from voxsieve.errors import OptionError
 from voxsieve.jit import kernel
 
+_ENOUGH = 160  # Frames. Beside an embedder, every second frame beyond these adds next to nothing.
+
 
 @dataclass(frozen=True)
 class Decimation:
     step: int = 1  # The fixed rate: one frame in this many.
     threshold: float | None = None  # The variable rate.
     most: int = 2**31  # The adaptive rate: at most this many frames, evenly spread.
+    automatic: bool = False  # Half of the frames of a longer clip, where an embedder hears them all.
 
-    def __call__(self, frames: Floats, precisions: Floats) -> tuple[Floats, Floats | None]:
+    def __call__(
+        self, frames: Floats, precisions: Floats, embedder: bool = False
+    ) -> tuple[Floats, Floats | None]:
         """The frames to score, and their weights where those differ.
 
         `precisions` weighs the dimensions in the variable rate's distance.
@@ -25,8 +30,9 @@ class Decimation:
         if self.threshold is not None:
             kept = _changes(frames, precisions, self.threshold**2)
             frames, runs = frames[kept], np.diff(kept, append=len(frames))
-        if self.most < len(frames):
-            kept = spread(self.most, len(frames))
+        most = min(self.most, max(_ENOUGH, len(frames) // 2)) if self.automatic and embedder else self.most
+        if most < len(frames):
+            kept = spread(most, len(frames))
             frames, runs = frames[kept], None if runs is None else runs[kept]
         return frames, None if runs is None else (runs / runs.mean()).astype(np.float32)
 
@@ -39,7 +45,7 @@ def spread(count: int, among: int) -> Indices:
 @lru_cache(64)
 def parse(text: str | None) -> Decimation:
     if text is None or text == "none":
-        return Decimation()
+        return Decimation(automatic=text is None)
     kind, _, number = text.partition(":")
     try:
         if kind in ("fixed", "adaptive") and 1 <= int(number) < 2**31:

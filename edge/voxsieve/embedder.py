@@ -10,13 +10,15 @@ import numpy as np
 from voxsieve.arrays import Bytes, Floats, padded
 from voxsieve.errors import FormatError
 from voxsieve.jit import kernel
-from voxsieve.linear import project
+from voxsieve.linear import mean_of, project
 from voxsieve.quiet import quiet
 from voxsieve.simd import LANES, exp, load, splat, store, total
 
 POOLING_PRIOR = 0.5  # Damps centres with few frames: this share of the mean count is added to each.
 _STRIDE = 4  # Frames that go in for each one that comes out.
-_MOST_FRAMES = 1024  # Longer speech goes through in parts, which bounds the working memory.
+LENGTH_STEP = 32  # Speech is repeated up to a multiple of this, so that lengths recur.
+_NETWORKS = 3
+_MOST_FRAMES = 512  # Longer speech goes through in parts, which bounds the working memory.
 
 
 class _Network:
@@ -53,27 +55,41 @@ class Embedder:
     planes: Bytes  # (code bits, size): the side of each that an embedding lies on is one bit of its code.
     cohort: Bytes  # (voices, size): other people's embeddings, times 127.
     not_speech: Floats  # (size,) where sounds other than speech land.
+    _networks: dict[int, _Network] = field(default_factory=dict, init=False, repr=False)
     _lock: Any = field(default_factory=threading.Lock, init=False, repr=False)
 
     @cached_property
-    def _network(self) -> _Network:
-        return _Network(self.network.tobytes())
+    def _content(self) -> bytes:
+        return self.network.tobytes()
+
+    def _frames(self, bands: Floats) -> Floats:
+        """Resizing a network costs a sixth of running it, so a few are kept at their lengths."""
+        networks, length = self._networks, len(bands)
+        network = networks.pop(length, None)
+        if network is None:
+            network = (
+                _Network(self._content) if len(networks) < _NETWORKS else networks.pop(next(iter(networks)))
+            )
+        networks[length] = network
+        return network(bands)
 
     def __call__(self, bands: Floats) -> tuple[Floats, float]:
         """The unit-length embedding of (frames, bands), and the log of the length that it had."""
         counts = np.zeros(len(self.centres), np.float32)
         sums = np.zeros(self.centres.shape, np.float32)
-        length = padded(-(-len(bands) // -(-len(bands) // _MOST_FRAMES)), _STRIDE)
+        length = padded(-(-len(bands) // -(-len(bands) // _MOST_FRAMES)), LENGTH_STEP)
         with self._lock:
-            for start in range(0, len(bands) - _STRIDE + 1, length):
+            for start in range(0, len(bands), length):
                 part = bands[start : start + length]
-                _pool(self._network(part[: len(part) // _STRIDE * _STRIDE]), counts, sums)
+                whole = part.take(np.arange(padded(len(part), LENGTH_STEP)), axis=0, mode="wrap")
+                _pool(self._frames(whole)[: len(part) // _STRIDE], counts, sums)
         return _embedding(counts, sums, self.centres, self.projection, self.projection_steps, self.bias)
 
     def fits(self, bands: int) -> bool:
         """Whether the network takes that many bands, and gives what the pooling expects."""
         try:
-            return self._network(np.zeros((8, bands), np.float32)).shape == (2, sum(self.centres.shape))
+            shape = self._frames(np.zeros((LENGTH_STEP, bands), np.float32)).shape
+            return shape == (LENGTH_STEP // _STRIDE, sum(self.centres.shape))
         except (ValueError, RuntimeError, IndexError):
             return False
 
@@ -100,7 +116,7 @@ def _pool(frames: Floats, counts: Floats, sums: Floats) -> None:
 def _embedding(
     counts: Floats, sums: Floats, centres: Floats, projection: Bytes, steps: Floats, bias: Floats
 ) -> tuple[Floats, float]:
-    prior = POOLING_PRIOR * counts.sum() / len(counts) + 1e-9
+    prior = POOLING_PRIOR * mean_of(counts) + 1e-9
     for k in range(len(counts)):
         for column in range(0, sums.shape[1], LANES):
             residual = load(sums, (k, column)) - load(centres, (k, column)) * splat(counts[k])

@@ -8,10 +8,11 @@ from voxsieve.arrays import Floats
 from voxsieve.compensation import inner_products
 from voxsieve.gmm import Alignment
 from voxsieve.jit import inline, kernel
+from voxsieve.linear import dot, mean_of, overlap
 from voxsieve.model import Model
 from voxsieve.rescoring import llr
 from voxsieve.template import Templates
-from voxsieve.traits import TRAITS, traits
+from voxsieve.traits import TRAITS, traits, treble_and_bass
 from voxsieve.voiceprint import Voiceprint
 
 SCORES = ("llr", "supervector", "embedding")
@@ -54,16 +55,8 @@ def evidence(model: Model, probe: Probe, templates: Templates) -> Floats:
 
 
 @inline
-def _dot(a: Floats, b: Floats) -> np.float32:
-    summed = np.float32(0)
-    for i in range(len(a)):
-        summed += a[i] * b[i]
-    return summed
-
-
-@inline
 def _cosine(a: Floats, b: Floats) -> float:
-    return _dot(a, b) / np.sqrt(_dot(a, a) * _dot(b, b) + 1e-20)
+    return dot(a, b) / np.sqrt(dot(a, a) * dot(b, b) + 1e-20)
 
 
 @kernel
@@ -72,19 +65,19 @@ def _evidence(
 ) -> Floats:
     counts, embedding, colour, channel, own = mine
     result = np.empty((len(ratios), len(EVIDENCE)), np.float32)
+    difference = np.empty_like(colour)
     for s in range(len(ratios)):
         row, their_counts, their_channel = result[s], theirs[0][s], theirs[3][s]
         row[0] = ratios[s]
-        row[1] = (products[s] - _dot(channel, their_channel)) / lengths[s]
+        row[1] = (products[s] - dot(channel, their_channel)) / lengths[s]
         row[2] = _cosine(embedding, theirs[1][s])
-        overlap = np.float32(0)
-        for g in range(len(counts)):
-            overlap += np.sqrt(counts[g] * their_counts[g])
-        row[3] = overlap / np.sqrt(counts.sum() * their_counts.sum() + 1e-20)
+        row[3] = overlap(counts, their_counts)
         row[4] = _cosine(channel, their_channel)
-        difference = colour - theirs[2][s]
-        row[5] = np.log(0.1 + difference.std())
-        row[6] = abs(difference[len(colour) * 3 // 5 :].mean() - difference[: len(colour) * 2 // 5].mean())
+        for band in range(len(colour)):
+            difference[band] = colour[band] - theirs[2][s, band]
+        variance = dot(difference, difference) / len(colour) - mean_of(difference) * mean_of(difference)
+        treble, bass = treble_and_bass(difference)
+        row[5], row[6] = np.log(0.1 + np.sqrt(max(variance, 0))), abs(treble - bass)
         for i in range(len(own)):
             row[7 + i], row[7 + len(own) + i] = own[i], theirs[4][s, i]
         row[-1] = np.log(len(counts))

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cache
-from statistics import NormalDist
 
 import numpy as np
 
 from voxsieve.arrays import Floats, Indices, pad_rows, padded
 from voxsieve.jit import kernel
-from voxsieve.linear import product
+from voxsieve.linear import mean_of, product
 from voxsieve.settings import FrontEndSettings
 from voxsieve.simd import LANES, load, log, splat, store
 from voxsieve.spectrum import BIN_HZ, FilterBank, triangles
@@ -26,9 +25,7 @@ class Features:
     cepstra: Floats  # (frames, padded dimensions), with deltas, normalised.
     bands: Floats  # (frames, embedder bands): log powers less their overall mean.
     colour: Floats  # (filters,) mean log power over the floor: voice, microphone and room together.
-    quality: tuple[
-        float, ...
-    ]  # Clarity over the noise, then the log spread of the cepstra and of their deltas.
+    quality: tuple[float, ...]  # Clarity over the noise; the log spread of the cepstra, and of their deltas.
     speech_s: float
 
 
@@ -102,6 +99,8 @@ front_end = cache(FrontEnd)
 
 @cache
 def _normal_quantiles(count: int) -> Floats:
+    from statistics import NormalDist
+
     return np.array([NormalDist().inv_cdf((rank + 0.5) / count) for rank in range(count)], np.float32)
 
 
@@ -140,7 +139,7 @@ def _means(rows: Floats, frames: Indices, start: int, stop: int) -> Floats:
 def _levelled(rows: Floats, frames: Indices, start: int) -> Floats:
     """`rows[frames, start:]` less its overall mean."""
     result = np.empty((len(frames), rows.shape[1] - start), np.float32)
-    level = splat(_means(rows, frames, start, rows.shape[1]).sum() / max(result.shape[1], 1))
+    level = splat(mean_of(_means(rows, frames, start, rows.shape[1])))
     for i in range(len(frames)):
         for column in range(0, result.shape[1], LANES):
             store(result, (i, column), load(rows, (frames[i], start + column)) - level)
@@ -167,10 +166,10 @@ def _centre(rows: Floats, unit_variance: bool) -> Floats:
 
 
 @kernel
-def _spreads(deviations: Floats, cepstra: int, first_delta: int) -> tuple[float, float]:
+def _spreads(deviations: Floats, cepstra: int, first_delta: int) -> tuple[np.float32, np.float32]:
     """Noise and echoes smear the spectrum, so its cepstra vary less."""
     deltas = deviations[first_delta : first_delta + cepstra]
-    return np.log(deviations[:cepstra]).sum() / cepstra, np.log(deltas).sum() / cepstra
+    return mean_of(np.log(deviations[:cepstra])), mean_of(np.log(deltas))
 
 
 @kernel

@@ -1,11 +1,15 @@
 """Declares numba kernels whose cache also works on a read-only or full disk."""
 
+import pickle
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import Any, ClassVar, TypeVar, cast
 
+from llvmlite.binding import add_symbol
 from numba import njit
 from numba.core import caching
+from numba.core.runtime import _nrt_python
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,8 +27,27 @@ class _CacheImpl(caching.CompileResultCacheImpl):
     _locator_classes: ClassVar = [*caching.CompileResultCacheImpl._locator_classes, _ReadOnlyLocator]
 
 
+@cache
+def _link_allocator() -> None:
+    for name, address in _nrt_python.c_helpers.items():
+        add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
+
+
 class _Cache(caching.FunctionCache):
     _impl_class = _CacheImpl
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import its whole compiler, and SciPy, and compile its allocator's helpers.
+
+        Cached code carries those helpers, and needs only the allocator's C functions.
+        """
+        _link_allocator()
+        try:
+            return self._load_overload(signature, context)
+        except (OSError, EOFError, pickle.UnpicklingError):  # As after a power cut: compile it again.
+            with suppress(OSError):
+                self.flush()
+            return None
 
     def save_overload(self, signature: Any, data: Any) -> None:
         with suppress(OSError):

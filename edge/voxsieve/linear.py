@@ -1,10 +1,41 @@
-"""Small matrix products. BLAS would start threads for them, and cannot read int8 weights."""
+"""Small sums and matrix products. BLAS would start threads for them, and cannot read int8 weights."""
 
 import numpy as np
 
 from voxsieve.arrays import Bytes, Floats
-from voxsieve.jit import kernel
+from voxsieve.jit import inline, kernel
 from voxsieve.simd import LANES, load, splat, store, total
+
+
+@inline
+def sum_of(values: Floats) -> np.float32:
+    """For kernels. A cached one that used `values.sum()` would import numba's array library, and SciPy."""
+    summed = np.float32(0)
+    for i in range(len(values)):
+        summed += values[i]
+    return summed
+
+
+@inline
+def mean_of(values: Floats) -> np.float32:
+    return sum_of(values) / np.float32(max(len(values), 1))
+
+
+@inline
+def dot(a: Floats, b: Floats) -> np.float32:
+    summed = np.float32(0)
+    for i in range(len(a)):
+        summed += a[i] * b[i]
+    return summed
+
+
+@inline
+def overlap(a: Floats, b: Floats) -> float:
+    """The Bhattacharyya coefficient of two histograms."""
+    summed = np.float32(0)
+    for i in range(len(a)):
+        summed += np.sqrt(a[i] * b[i])
+    return summed / np.sqrt(sum_of(a) * sum_of(b) + 1e-20)
 
 
 @kernel

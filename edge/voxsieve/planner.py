@@ -1,7 +1,7 @@
 """Chooses the effort that a budget allows.
 
 The rungs give things up in the order in which they cost least accuracy: the GMM's frames, then the
-embedder's, then the shortlist, and the model's order last.
+shortlist and the model's order, and last the audio that the embedder hears.
 """
 
 import math
@@ -12,31 +12,33 @@ import numpy as np
 
 from voxsieve.audio import FRAMES_PER_S, Audio
 from voxsieve.decimation import parse
+from voxsieve.embedder import LENGTH_STEP
 from voxsieve.errors import OptionError
 from voxsieve.options import SHORTLIST, QueryOptions
 from voxsieve.query import Effort
 from voxsieve.reduction import MIN_ORDER
 
-LENGTHS_S = (0.6, 1.5, 3.6, 9.0)  # Of the excerpts whose cost is measured.
+# Excerpts fill whole steps of the embedder, since it takes as long for a part of one.
+_STEP_S, _WINDOW_S = LENGTH_STEP / FRAMES_PER_S, 0.02
+LENGTHS_S = tuple(steps * _STEP_S + _WINDOW_S for steps in (2, 5, 11, 28))  # Where the cost is measured.
 _MOST_PLANS = 256
-_HEADROOM = 0.85  # The share of a budget that is planned for.
+_HEADROOM = 0.9  # The share of a budget that is planned for.
 _FEWEST_FRAMES = 40  # Below this, a lower order beats fewer frames.
 _EMBEDDER_FRAMES = 4  # For each frame of the GMM, under a budget in Gaussians × frames.
 
 
 @dataclass(frozen=True)
 class _Rung:
-    step: int
+    decimate: str | None
     shortlist: int
     order_divisor: int
     worth_s: float  # Where the budget buys less audio than this, the next rung is better.
 
 
 _RUNGS = (
-    _Rung(1, SHORTLIST, 1, 8.0),
-    _Rung(2, SHORTLIST, 1, 2.0),
-    _Rung(3, 8, 1, 0.9),
-    _Rung(3, 8, 4, LENGTHS_S[0]),
+    _Rung(None, SHORTLIST, 1, 8.0),
+    _Rung("fixed:4", SHORTLIST, 1, 3.5),
+    _Rung("fixed:4", 8, 4, LENGTHS_S[0]),
 )
 
 Costs = Callable[[Effort], list[float]]  # Milliseconds at `LENGTHS_S`.
@@ -68,7 +70,7 @@ def rungs(options: QueryOptions, order: int) -> list[Effort]:
     """Each rung's effort. What the user chose stays as it is."""
     return [
         Effort(
-            parse(options.decimate or f"fixed:{rung.step}"),
+            parse(options.decimate or rung.decimate),
             options.shortlist or rung.shortlist,
             options.order or min(order, max(MIN_ORDER, order // rung.order_divisor)),
         )
@@ -90,7 +92,8 @@ def for_time(options: QueryOptions, order: int, costs: Costs) -> Callable[[Audio
         if allowed_ms >= times[0]:
             beyond = max(0, allowed_ms - times[-1]) * LENGTHS_S[-1] / times[-1]
             seconds = float(np.interp(allowed_ms, times, LENGTHS_S) + beyond)
-            choices.append((rung.worth_s, seconds, replace(effort, audio_s=min(seconds, 1e9))))
+            seconds = (min(seconds, 1e9) - _WINDOW_S + 1e-6) // _STEP_S * _STEP_S + _WINDOW_S
+            choices.append((rung.worth_s, seconds, replace(effort, audio_s=seconds)))
             if seconds >= rung.worth_s:
                 break
     if not choices:

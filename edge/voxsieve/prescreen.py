@@ -51,11 +51,15 @@ class Screen:
         """
         return _similarities(*self._parts(probe), self._codes, self._bits, self._masks, slots)
 
+    def nearest_codes(self, code: Words, count: int) -> Indices:
+        """The slots of the `count` speakers whose codes are nearest."""
+        return _nearest_codes(code, self._codes, self.live, count)
+
     def shortlist(self, probe: Words, count: int) -> Indices:
         """The slots of the `count` most similar speakers, in no order."""
         finalists = max(FINALISTS, 8 * count)
         if self._layout.code_words and self._slots > finalists:
-            slots = _nearest_codes(self._parts(probe)[0], self._codes, self.live, finalists)
+            slots = self.nearest_codes(self._parts(probe)[0], finalists)
         else:
             slots = self.live.nonzero()[0]
         if len(slots) <= count:

@@ -1,6 +1,6 @@
 """The query: audio, features, decimation, statistics, bits, pre-screen, rescoring, decision."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from voxsieve.roster import Roster
 from voxsieve.voiceprint import measure
 
 MIN_SPEECH_S = 0.5
+_AUTOMATIC = Decimation(automatic=True)
 _BATCH = 64  # Templates scored at a time.
 
 
@@ -24,7 +25,7 @@ _BATCH = 64  # Templates scored at a time.
 class Effort:
     """How much work a query does."""
 
-    decimation: Decimation = field(default_factory=Decimation)
+    decimation: Decimation = _AUTOMATIC
     shortlist: int = SHORTLIST
     order: int | None = None  # None is the model's own.
     audio_s: float | None = None  # Analyse only an excerpt of this length.

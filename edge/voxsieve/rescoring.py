@@ -5,6 +5,7 @@ import numpy as np
 from voxsieve.arrays import Bytes, Floats, Indices
 from voxsieve.gmm import Alignment, Gmm
 from voxsieve.jit import inline, kernel
+from voxsieve.linear import sum_of
 from voxsieve.simd import LANES, exp, load, log, splat, store, transpose
 
 
@@ -83,5 +84,5 @@ def _llr(
         summed = splat(0.0)
         for t in range(count):
             summed = summed + log(load(ratios, (t, 0))) * splat(weights[t])
-        store(result, (start,), summed * splat(1 / weights.sum()))
+        store(result, (start,), summed * splat(1 / sum_of(weights)))
     return result[: len(offsets)]

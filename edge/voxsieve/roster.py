@@ -15,7 +15,8 @@ from voxsieve.prescreen import Screen
 from voxsieve.reduction import MIN_ORDER, Reduction
 from voxsieve.template import Templates
 
-CACHE_BYTES = 16 << 20
+CACHE_BYTES = 6 << 20
+_FEWEST_FRAMES = 30  # The bits of fewer add nothing to the embedding's code.
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +79,10 @@ class Roster:
     def shortlist(self, probe: Probe, count: int) -> list[int]:
         if count >= self.size:
             return self.screen.live.nonzero()[0].tolist()
+        if self.model.embedder and len(probe.alignment.frames) < _FEWEST_FRAMES:
+            return self.screen.nearest_codes(
+                bits.code(self.model, probe.voiceprint.embedding), count
+            ).tolist()
         return self.screen.shortlist(self.probe_bits(probe), count).tolist()
 
     def probe_bits(self, probe: Probe) -> Words:

@@ -64,7 +64,7 @@ class FrontEndSettings:
 @dataclass(frozen=True)
 class MatchSettings:
     relevance: float = 4.0  # r of MAP adaptation.
-    best_gaussians: int = 5  # C: the Gaussians that each frame is scored on.
+    best_gaussians: int = 3  # C: the Gaussians that each frame is scored on.
     reliable_bits: int = 4096  # v: the bits that a template's mask keeps; 0 keeps all.
     prescreen: Literal["two-sided", "printed"] = "two-sided"
     simulated_copies: bool = True  # Whether enrolment adds copies heard through simulated rooms.
@@ -92,7 +92,9 @@ PRESETS = {
         FrontEndSettings(
             scale="mel", filters=26, cepstra=12, delta_orders=2, normalisation="warp", floor_db=-100.0
         ),
-        MatchSettings(relevance=16.0, reliable_bits=3096, prescreen="printed", simulated_copies=False),
+        MatchSettings(
+            relevance=16.0, best_gaussians=5, reliable_bits=3096, prescreen="printed", simulated_copies=False
+        ),
     ),
     "speed-ups": Preset(
         FrontEndSettings(
@@ -106,6 +108,6 @@ PRESETS = {
             normalisation="mean",
             floor_db=-100.0,
         ),
-        MatchSettings(relevance=16.0, simulated_copies=False),
+        MatchSettings(relevance=16.0, best_gaussians=5, simulated_copies=False),
     ),
 }

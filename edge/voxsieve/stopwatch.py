@@ -14,6 +14,7 @@ from voxsieve.audio import Audio, to_mono
 from voxsieve.decision import Verdict
 from voxsieve.evidence import Probe, evidence
 from voxsieve.options import SHORTLIST, STRANGER_RATE
+from voxsieve.query import FULL_EFFORT
 from voxsieve.roster import Roster
 from voxsieve.statistics import Statistics
 from voxsieve.voiceprint import measure
@@ -47,7 +48,10 @@ def stages_ms(roster: Roster, clips: Sequence[Audio]) -> dict[str, float]:
         features = timed("features", model.features, timed("audio", to_mono, clip))
         if model.embedder:
             timed("embedder", model.embedder, features.bands)
-        alignment = timed("UBM", model.gmm.align, features.cepstra, model.match.best_gaussians)
+        frames, _ = timed(
+            "decimation", FULL_EFFORT.decimation, features.cepstra, model.gmm.precisions, bool(model.embedder)
+        )
+        alignment = timed("UBM", model.gmm.align, frames, model.match.best_gaussians)
         timed("statistics", Statistics.of, model.gmm, alignment)
         probe = timed("compensation", Probe.of, model, voiceprint, alignment, len(features.bands))
         slots = timed(

@@ -33,7 +33,8 @@ _SCHEMA = (
     f"PRAGMA user_version = {VERSION}",
 )
 _WAIT_S = 60  # For another process's change.
-_BATCH = 512
+_BATCH = 64
+_CACHE_KIB = 256  # The roster caches what queries read.
 
 
 def _key(name: str) -> int:
@@ -104,6 +105,7 @@ class Store:
         self._db.execute("INSERT INTO site VALUES (?)", (_sealed(0, b"0.0"),))
 
     def check(self) -> None:
+        self._db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
         if self._one("PRAGMA application_id") != _APPLICATION:
             raise GalleryError(f"{self.path} is not a voxsieve gallery")
         try:

@@ -14,7 +14,7 @@ from voxsieve.segmenter import Segment, Segmenter
 if TYPE_CHECKING:
     from voxsieve.gallery import Gallery
 
-__all__ = ["Listener", "Utterance", "warm"]
+__all__ = ["Listener", "Utterance"]
 
 
 class Listener:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from voxsieve.arrays import Bytes, Floats
-from voxsieve.jit import kernel
-from voxsieve.linear import project
+from voxsieve.jit import inline, kernel
+from voxsieve.linear import dot, mean_of, overlap, project, sum_of
 from voxsieve.model import Model
 from voxsieve.voiceprint import QUALITIES, Voiceprint
 
@@ -24,6 +24,11 @@ def traits(model: Model, voiceprint: Voiceprint, length: float) -> Floats:
     return _traits(v.speech_s, v.statistics.counts, model.gmm.weights, length, crowding, v.colour, v.quality)
 
 
+@inline
+def treble_and_bass(colour: Floats) -> tuple[np.float32, np.float32]:
+    return mean_of(colour[len(colour) * 3 // 5 :]), mean_of(colour[: len(colour) * 2 // 5])
+
+
 @kernel
 def _crowding(cohort: Bytes, embedding: Floats) -> float:
     nearest = np.full(_NEAREST, -1e9, np.float32)
@@ -34,7 +39,7 @@ def _crowding(cohort: Bytes, embedding: Floats) -> float:
                 nearest[rank - 1] = nearest[rank]
                 rank += 1
             nearest[rank - 1] = product
-    return nearest.mean() / (127 * np.sqrt((embedding * embedding).sum()) + 1e-9)
+    return mean_of(nearest) / (127 * np.sqrt(dot(embedding, embedding)) + 1e-9)
 
 
 @kernel
@@ -48,9 +53,9 @@ def _traits(
     quality: Floats,
 ) -> Floats:
     result = np.empty(len(TRAITS), np.float32)
-    result[0], result[1], result[2] = np.log(speech_s), np.log(counts.sum() + 1), np.log(length)
-    result[3], result[4] = np.sqrt(counts * weights / counts.sum()).sum(), crowding
-    result[5], result[6] = colour[len(colour) * 3 // 5 :].mean(), colour[: len(colour) * 2 // 5].mean()
+    result[0], result[1], result[2] = np.log(speech_s), np.log(sum_of(counts) + 1), np.log(length)
+    result[3], result[4] = overlap(counts, weights), crowding
+    result[5], result[6] = treble_and_bass(colour)
     for i in range(len(quality)):
         result[7 + i] = quality[i]
     return result

@@ -50,7 +50,7 @@ def measure(
     model: Model, features: Features, decimation: Decimation = _EVERY_FRAME
 ) -> tuple[Voiceprint, Alignment]:
     """The voiceprint of features that hold speech. Only the GMM's frames are decimated."""
-    frames, weights = decimation(features.cepstra, model.gmm.precisions)
+    frames, weights = decimation(features.cepstra, model.gmm.precisions, model.embedder is not None)
     alignment = model.gmm.align(frames, model.match.best_gaussians, weights)
     embedding, strength = model.embedder(features.bands) if model.embedder else (_NO_EMBEDDING, 0.0)
     quality = np.array((*features.quality, alignment.fit / model.front.dimensions, strength), np.float32)

@@ -82,7 +82,7 @@ def test_sounds_without_speech_get_no_name(demo_gallery, john):
 @pytest.mark.parametrize("order", [None, 64])
 def test_less_work_finds_the_same_speaker(demo_gallery, john, decimate, order):
     full, result = (
-        demo_gallery.identify(john).plan,
+        demo_gallery.identify(john, decimate="none").plan,
         demo_gallery.identify(john, decimate=decimate, order=order),
     )
     assert result.candidates[0].name == "john"

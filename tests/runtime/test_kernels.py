@@ -157,7 +157,7 @@ def test_a_large_gallery_reads_only_the_live_slots_with_the_nearest_codes(rng, m
     screen, probe, (codes, _, _) = filled_screen(rng, Layout(8, 3), 1000)
     screen.live[::3] = False
     distances = np.where(screen.live, (codes[0] ^ codes[1:]).sum(axis=1), 9999)
-    finalists = prescreen._nearest_codes(probe[:8], screen._codes, screen.live, 40)
+    finalists = screen.nearest_codes(probe[:8], 40)
     np.testing.assert_array_equal(np.sort(distances[finalists]), np.sort(distances)[:40])
     assert set(screen.shortlist(probe, 5)) < set(finalists)
     screen.live[5:] = False

@@ -75,6 +75,7 @@ def collect(
 ) -> Iterator[Trials]:
     """The set's trials under each condition that a query may meet."""
     rng, plain, order = np.random.default_rng([seed, *speakers.name.encode()]), Effort(), model.gmm.order
+    quarter = min(order, max(MIN_ORDER, order // 4))
 
     def anywhere(clips: Sequence[Floats]) -> Sequence[Floats]:
         return [augmenter.channel(rng)(clip, rng) for clip in clips]
@@ -90,17 +91,15 @@ def collect(
         ("1.5 s", _cut(1.5), plain),
         ("0.9 s", _cut(0.9), plain),
         ("long", _joined, plain),
+        ("every frame", _as_is, Effort(Decimation())),
         ("fixed:4", _as_is, Effort(Decimation(step=4))),
         ("fixed:10", _as_is, Effort(Decimation(step=10))),
-        ("excerpt", _as_is, Effort(Decimation(step=2), audio_s=1.8)),
-        ("short excerpt", _as_is, Effort(Decimation(step=3), audio_s=0.7)),
+        ("long excerpt", _joined, Effort(Decimation(step=4), audio_s=4.5)),
+        ("excerpt", _as_is, Effort(Decimation(step=4), order=quarter, audio_s=1.62)),
+        ("short excerpt", _as_is, Effort(Decimation(step=4), order=quarter, audio_s=0.66)),
         ("narrow probes", _narrow, plain),
         ("other rooms", anywhere, plain),
-        *(
-            (f"order {n}", _as_is, Effort(order=n))
-            for n in sorted({max(MIN_ORDER, order // 4), MIN_ORDER})
-            if n < order
-        ),
+        *((f"order {n}", _as_is, Effort(order=n)) for n in sorted({quarter, MIN_ORDER}) if n < order),
     ]
     enrolments[_narrow] = [("narrow", _narrow, plain)]
     enrolments[shared] = [("one room", shared, plain)]
