@@ -16,9 +16,9 @@ from voxsieve.simd import LANES, exp, load, splat, store, total
 
 POOLING_PRIOR = 0.5  # Damps centres with few frames: this share of the mean count is added to each.
 _STRIDE = 4  # Frames that go in for each one that comes out.
-LENGTH_STEP = 32  # Speech is repeated up to a multiple of this, so that lengths recur.
+LENGTH_STEP = 24  # Rows are repeated up to a multiple of this, or a few dropped, so that lengths recur.
 _NETWORKS = 3
-_MOST_FRAMES = 512  # Longer speech goes through in parts, which bounds the working memory.
+_MOST_FRAMES = 504  # Longer speech goes through in parts, which bounds the working memory.
 
 
 class _Network:
@@ -81,7 +81,9 @@ class Embedder:
         with self._lock:
             for start in range(0, len(bands), length):
                 part = bands[start : start + length]
-                whole = part.take(np.arange(padded(len(part), LENGTH_STEP)), axis=0, mode="wrap")
+                whole = part.take(
+                    np.arange(padded(max(1, len(part) - _STRIDE), LENGTH_STEP)), axis=0, mode="wrap"
+                )
                 _pool(self._frames(whole)[: len(part) // _STRIDE], counts, sums)
         return _embedding(counts, sums, self.centres, self.projection, self.projection_steps, self.bias)
 

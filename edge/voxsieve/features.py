@@ -14,6 +14,7 @@ from voxsieve.spectrum import BIN_HZ, FilterBank, triangles
 from voxsieve.speech import Speech, detect, speech_filter
 
 WARP_FRAMES = 301
+HALF_HOPS = 3  # The embedder gets two rows for three frames, which saves a third of its time.
 _DELTA = np.arange(-2, 3) / 10
 _BANDS_HZ = (40.0, 7600.0)
 
@@ -23,7 +24,7 @@ class Features:
     """The speech frames of one recording. Rows are padded with zeros."""
 
     cepstra: Floats  # (frames, padded dimensions), with deltas, normalised.
-    bands: Floats  # (frames, embedder bands): log powers less their overall mean.
+    bands: Floats  # (rows, embedder bands): log powers less their overall mean.
     colour: Floats  # (filters,) mean log power over the floor: voice, microphone and room together.
     quality: tuple[float, ...]  # Clarity over the noise; the log spread of the cepstra, and of their deltas.
     speech_s: float
@@ -67,13 +68,13 @@ class FrontEnd:
         """Cepstra and deltas of the chosen frames, before normalisation."""
         return _along_time(product(logs, self._cosines), self._taps, frames)
 
-    def bands(self, logs: Floats, frames: Indices) -> Floats:
-        """The embedder's input for the chosen frames.
+    def bands(self, logs: Floats, frames: Indices, half_hops: int = HALF_HOPS) -> Floats:
+        """The embedder's input for the chosen frames, with a row every `half_hops / 2` of them.
 
         Only the level is removed. The long-term spectrum says much about a voice, and training under
         random microphones teaches the embedder which part of it to trust.
         """
-        return _levelled(logs, frames, self._first_band)
+        return _levelled(logs, frames, self._first_band, half_hops)
 
     def __call__(self, samples: Floats) -> Features:
         logs, speech = self.log_powers(samples)
@@ -136,13 +137,15 @@ def _means(rows: Floats, frames: Indices, start: int, stop: int) -> Floats:
 
 
 @kernel
-def _levelled(rows: Floats, frames: Indices, start: int) -> Floats:
-    """`rows[frames, start:]` less its overall mean."""
-    result = np.empty((len(frames), rows.shape[1] - start), np.float32)
+def _levelled(rows: Floats, frames: Indices, start: int, half_hops: int) -> Floats:
+    """`rows[frames, start:]` less its overall mean, at every `half_hops / 2` frames by interpolation."""
+    result = np.empty(((2 * len(frames) - 2) // half_hops + 1, rows.shape[1] - start), np.float32)
     level = splat(mean_of(_means(rows, frames, start, rows.shape[1])))
-    for i in range(len(frames)):
+    for i in range(len(result)):
+        before, after = frames[i * half_hops // 2], frames[(i * half_hops + 1) // 2]
         for column in range(0, result.shape[1], LANES):
-            store(result, (i, column), load(rows, (frames[i], start + column)) - level)
+            both = load(rows, (before, start + column)) + load(rows, (after, start + column))
+            store(result, (i, column), both * splat(0.5) - level)
     return result
 
 

@@ -8,7 +8,7 @@ from voxsieve.bits import Layout
 from voxsieve.jit import inline, kernel
 from voxsieve.simd import popcount
 
-CODE_WEIGHT = 1.0  # Of the code's agreement beside the bits', each from -1 to 1.
+CODE_WEIGHT = 0.35  # Of the code's agreement beside the bits', each from -1 to 1.
 FINALISTS = 2000  # In a larger gallery, the short code picks this many whose bits are then read.
 MASKS_UP_TO = 20000  # Past this many slots only the probe is masked, which halves the memory.
 

@@ -22,7 +22,7 @@ class Plan:
     frames: int  # Frames scored on the GMM.
     order: int  # Gaussians in that GMM.
     shortlist: int  # Speakers rescored.
-    embedder_frames: int  # Frames given to the embedder.
+    embedder_frames: int  # Rows of 15 ms given to the embedder.
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from voxsieve.statistics import Statistics
 
 # The front end's three, how well the background model explains the frames, and the embedding's length.
 QUALITIES = ("clarity", "spread", "change", "fit", "strength")
-_NOT_SPEECH_COSINE = 0.5
+_NOT_SPEECH_COSINE = 0.45
 _EVERY_FRAME = Decimation()
 _NO_EMBEDDING = np.zeros(0, np.float32)
 

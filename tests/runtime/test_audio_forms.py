@@ -85,7 +85,10 @@ def test_wav_through_a_pipe_has_no_true_length(samples, monkeypatch, claimed):
     ],
 )
 @pytest.mark.parametrize("share", [0.0003, 0.6])
-def test_a_truncated_file_says_so_and_nothing_else(samples, tmp_path, capfd, kind, subtype, share):
+def test_a_truncated_file_says_so_and_nothing_else(
+    samples, tmp_path, capfd, monkeypatch, kind, subtype, share
+):
+    monkeypatch.setattr("threading.active_count", lambda: 1)  # As in the command; other tests leave threads.
     content = encoded(samples, kind, subtype)
     (tmp_path / "cut").write_bytes(content[: max(30, int(share * len(content)))])
     with pytest.raises(AudioError, match="truncated"):

@@ -86,7 +86,9 @@ def test_the_embedders_bands_are_log_powers_less_their_mean(samples):
     front = front_end(FrontEndSettings(embedder_bands=80))
     speech = front.log_powers(samples)[1]
     expected = np.log(front.bank.powers(samples)[speech.frames, -80:] + speech.peak * 1e-7)
-    np.testing.assert_allclose(front(samples).bands, expected - expected.mean(), atol=1e-3)
+    times = np.arange(len(expected))
+    rows = [np.interp(np.arange(0, times[-1] + 0.1, 1.5), times, band) for band in expected.T]
+    np.testing.assert_allclose(front(samples).bands, np.transpose(rows) - expected.mean(), atol=1e-3)
 
 
 def test_the_presets_have_the_papers_sizes():

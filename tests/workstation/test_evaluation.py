@@ -24,7 +24,7 @@ def probes(voices):
 
 def answers(model, speakers, probes, options):
     """What the runtime answers with only these speakers enrolled."""
-    roster, effort = Roster.of(model, speakers), planner.asked(options)
+    roster, effort = Roster.of(model, speakers), planner.untimed(options, model.gmm.order)
     for clip in probes:
         probe = query.analyse(roster.at_order(effort.order), clip.audio, effort)
         scored = not isinstance(probe, query.Result)

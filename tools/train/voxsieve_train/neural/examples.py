@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from voxsieve.arrays import Floats, Indices
-from voxsieve.features import FrontEnd
+from voxsieve.features import HALF_HOPS, FrontEnd
 from voxsieve_train.augment import Augmenter
 from voxsieve_train.store import Voice
 
 SPEEDS = (0.8, 0.9, 1.0, 1.1, 1.2)  # Each makes a new speaker of every voice.
 FRAMES = 176
-_SAMPLES = 30720  # Enough for FRAMES of speech and a few pauses.
+_SAMPLES = 15360  # For each half hop: enough for FRAMES rows of speech and a few pauses.
 _NOT_SPEECH_SHARE = 0.015
 _POOL = 4096
 _FRESH_SHARE = 0.6  # The rest of a batch comes from the pool of recent examples, with new masks.
@@ -25,22 +25,24 @@ class Examples:
         self._rng = np.random.default_rng(seed)
         self._odds = np.cumsum([voice.length**0.6 for voice in voices])
         self._pool: list[tuple[Floats, int]] = []
+        self.half_hops = HALF_HOPS
         self.classes = 1 + len(voices) * len(SPEEDS)
 
     def _fresh(self) -> tuple[Floats, int]:
-        rng = self._rng
+        rng, length = self._rng, _SAMPLES * self.half_hops
         while True:
             label, speed = 0, 1.0
             if rng.random() < _NOT_SPEECH_SHARE:
-                samples = self._augmenter.not_speech(rng, _SAMPLES)
+                samples = self._augmenter.not_speech(rng, length)
             else:
                 index = int(self._odds.searchsorted(rng.random() * self._odds[-1]))
                 variant, voice = int(rng.integers(len(SPEEDS))), self._voices[index]
                 label, speed = 1 + index * len(SPEEDS) + variant, SPEEDS[variant]
-                samples = voice.samples(int(rng.integers(voice.length)), int(_SAMPLES * speed))
+                samples = voice.samples(int(rng.integers(voice.length)), int(length * speed))
             logs, speech = self._front.log_powers(self._augmenter.channel(rng)(samples, rng, speed))
             if len(speech.frames) > FRAMES // 3:
-                return self._front.bands(logs, np.resize(speech.frames, FRAMES)), label
+                frames = np.resize(speech.frames, FRAMES * self.half_hops // 2)
+                return self._front.bands(logs, frames, self.half_hops), label
 
     def batch(self, size: int, masked: bool = True) -> tuple[Floats, Indices]:
         """(size, FRAMES, bands) inputs and their classes."""

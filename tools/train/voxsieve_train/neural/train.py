@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from voxsieve.features import HALF_HOPS
 from voxsieve_train.batch import progress
 from voxsieve_train.neural.examples import Examples
 from voxsieve_train.neural.layout import EMBEDDING
@@ -16,6 +17,7 @@ _MICRO_BATCH = 48  # On a CPU, activations of this many examples stay in cache.
 _MARGIN, _SHARPNESS = 0.2, 30.0
 _MATRIX_RATE, _OTHER_RATE, _DECAY = 3e-3, 3e-3, 0.1
 _FINE_TUNING = 0.03  # Of those learning rates.
+_DENSE_SHARE = 0.77  # These first steps get a row for every frame: such examples are quicker to make.
 _CHECKPOINT_STEPS = 250
 
 
@@ -63,6 +65,7 @@ def train(
     for step in progress(range(done, steps), "embedder"):
         pace = min((step + 1) / 50, 1, (1 - step / steps) / 0.8) * (_FINE_TUNING if fine_tune else 1)
         margin = _MARGIN * (1 if fine_tune else min(1, 4 * step / steps))
+        examples.half_hops = HALF_HOPS if fine_tune or step >= _DENSE_SHARE * steps else 2
         bands, labels = (torch.from_numpy(part).to(device) for part in examples.batch(BATCH))
         pieces = bands.to(precision).split(_MICRO_BATCH if device.type == "cpu" else BATCH)
         directions = functional.normalize(classes).to(precision)
