@@ -138,10 +138,8 @@ def main() -> None:
 
     augmenter = Augmenter(args.speech / "augment" / "rooms", args.speech / "augment" / "noise")
     for name in sets.SETS:
-        sides = defaultdict(list), defaultdict(list)
-        for side, part in zip(sides, ("enroll", "probe"), strict=True):
-            for clip in sets.clips(args.speech, name, part):
-                side[clip.speaker].append(clip.read().samples)
+        voices = (sets.by_speaker(args.speech, name, part).items() for part in ("enroll", "probe"))
+        sides = ({speaker: [audio.samples for audio in own] for speaker, own in side} for side in voices)
         collected += trials.collect(model, trials.SpeakerSet(name, *sides), augmenter, 0, 1)
     parts(args.speech, model, collected)
     models = {}

@@ -1,5 +1,7 @@
 """Rank-1 and strangers on real speech, with the probes in each form that people have audio in.
 
+Named and strangers are for two galleries of half the speakers each.
+
 python benchmarks/audio_forms.py SPEECH
 """
 
@@ -94,18 +96,18 @@ def main() -> None:
         for index, voice in enumerate(voices):
             for gallery in (everybody, odd if index % 2 else even):
                 gallery.enroll(voice.name, sorted(voice.iterdir()))
-        print("| Form | Rank-1 | Strangers |\n|---|---|---|")
+        print("| Form | Rank-1 | Named | Strangers |\n|---|---|---|---|")
         for label, form in (FORMS | LOSSY_FORMS).items():
-            right = admitted = 0
+            right = named = admitted = 0
             for name, samples in probes:
                 source = form(samples, Path(folder))
                 audio = source if isinstance(source, Audio) else read(source)
                 right += [c.name for c in everybody.identify(audio, top=1).candidates] == [name]
-                admitted += bool((odd if name in even else even).identify(audio))
-            print(
-                f"| {label} | {100 * right / len(probes):.1f} | {100 * admitted / len(probes):.1f} |",
-                flush=True,
-            )
+                own, other = (even, odd) if name in even else (odd, even)
+                named += own.identify(audio).name == name
+                admitted += bool(other.identify(audio))
+            shares = (f"{100 * count / len(probes):.1f}" for count in (right, named, admitted))
+            print(f"| {label} | {' | '.join(shares)} |", flush=True)
 
 
 if __name__ == "__main__":

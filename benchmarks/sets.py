@@ -1,11 +1,12 @@
 """The evaluation sets of a speech folder, in memory, and galleries of them."""
 
 import argparse
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
-from voxsieve import Gallery, transfer
+from voxsieve import Audio, Gallery, transfer
 from voxsieve.roster import Speaker
 from voxsieve_train.corpus import Held, read_corpus
 
@@ -30,6 +31,13 @@ def clips(speech: Path, name: str, part: str) -> list[Held]:
     return [
         Held(recording.speaker, recording.read()) for recording in read_corpus(speech / "eval" / name / part)
     ]
+
+
+def by_speaker(speech: Path, name: str, part: str) -> dict[str, list[Audio]]:
+    found = defaultdict(list)
+    for clip in clips(speech, name, part):
+        found[clip.speaker].append(clip.read())
+    return found
 
 
 def gallery_of(path: Path, model_content: bytes, speakers: Iterable[Speaker]) -> Gallery:

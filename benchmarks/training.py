@@ -39,6 +39,7 @@ def iterations(frames: np.ndarray, jobs: int) -> None:
             mixture.fit(frames)
         return time.perf_counter() - began, mixture
 
+    theirs(1)  # The first touch of its memory is slow.
     (one_s, _), (four_s, mixture) = theirs(1), theirs(4)  # The difference leaves out its set-up.
     began, gmm = time.perf_counter(), start
     for _ in range(4):

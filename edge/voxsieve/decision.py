@@ -14,13 +14,14 @@ import numpy as np
 
 from voxsieve.arrays import Floats, Indices
 from voxsieve.jit import kernel
+from voxsieve.linear import dot
 from voxsieve.options import STRANGER_RATE
 from voxsieve.results import Candidate
 
 RATE_DECADES = np.arange(0, 8.25, 0.25)  # Thresholds are listed for stranger rates of 10 to minus these.
 RIVALS = 4  # The runners-up that the bar looks at.
 TOO_CLOSE = 0.7  # The score between the best two, below which neither is named.
-# Past the largest size that was fitted, the rivals carry most of a gallery's growth. This is the rest.
+# Past the nearest size that was fitted, the rivals carry most of a gallery's growth. This is the rest.
 _GROWTH = 0.35
 
 
@@ -29,7 +30,10 @@ class Calibration:
     weights: Floats  # (evidence + 1,): a speaker's score is `weights @ [evidence, 1]`.
     limits: Floats  # (2, evidence): the span that the fit saw. Values beyond it count as its ends.
     sizes: Floats  # (sizes,) galleries that a bar was fitted for, from 1 up.
-    bars: Floats  # (sizes, 2 × evidence + 1): weights of [the best's evidence, the rivals' mean, 1].
+    # A bar is `units[0] + gains @ tanh(units[1:])`, where `units` is `bars[size]` times the context:
+    # [the best's evidence, the rivals' mean evidence, 1].
+    bars: Floats  # (sizes, 1 + bends, 2 × evidence + 1)
+    gains: Floats  # (sizes, bends)
     thresholds: Floats  # (sizes, rates) on the best score less the bar, in the fit's worst condition.
     odds: Floats  # Slope and intercept: from the margin at 1% to the log odds that the best is right.
     members: Floats  # (101,) percentiles of that margin for the fit's enrolled speakers.
@@ -43,8 +47,9 @@ class Calibration:
 
         `ranking` lists rows of `evidence`, best first.
         """
-        weights, threshold = _rule(self, speakers, min(len(ranking), 1 + RIVALS), stranger_rate)
-        return _over_bar(evidence, ranking, weights, self.limits) - threshold
+        size, threshold = _rule(self, speakers, min(len(ranking), 1 + RIVALS), stranger_rate)
+        over = _over_bar(evidence, ranking, self.weights, self.limits, self.bars[size], self.gains[size])
+        return over - threshold
 
     def confidences(self, scores: list[float], margin: float) -> list[float]:
         """The chance of each score's speaker, best first, where members and strangers speak equally often."""
@@ -119,26 +124,16 @@ class Verdict:
 
 
 @lru_cache(64)
-def _rule(calibration: Calibration, speakers: int, scored: int, rate: float) -> tuple[Floats, float]:
-    """The weights of the best score less the bar, and the threshold on it."""
+def _rule(calibration: Calibration, speakers: int, scored: int, rate: float) -> tuple[int, float]:
+    """Which size's bar holds, and the threshold on the best score less that bar."""
     sizes = calibration.sizes.tolist()
     if scored < min(speakers, 1 + RIVALS):  # Too few rivals: as many small galleries as make up this one.
         speakers, rate = scored, rate * scored / speakers
-    if speakers > sizes[-1]:
-        growth = _GROWTH if sizes[-1] > RIVALS else 1
-        speakers, rate = sizes[-1], rate * (sizes[-1] / speakers) ** growth
-    below = bisect_right(sizes, speakers) - 1
-    above = min(below + 1, len(sizes) - 1)
-    share = math.log(speakers / sizes[below]) / math.log(sizes[above] / sizes[below]) if above > below else 0
-    bar, table = (
-        (1 - share) * rows[below] + share * rows[above] for rows in (calibration.bars, calibration.thresholds)
-    )
-    weights = -bar
-    weights[: len(calibration.weights) - 1] += calibration.weights[:-1]
-    weights[-1] += calibration.weights[-1]
-    position = -math.log10(rate) / RATE_DECADES[1]
+    size = bisect_right(sizes, speakers) - 1
+    rate *= (sizes[size] / speakers) ** (_GROWTH if sizes[size] > RIVALS else 1)
+    table, position = calibration.thresholds[size], -math.log10(rate) / RATE_DECADES[1]
     left = min(int(position), len(table) - 2)
-    return weights, float(table[left] + (position - left) * (table[left + 1] - table[left]))
+    return size, float(table[left] + (position - left) * (table[left + 1] - table[left]))
 
 
 @kernel
@@ -153,11 +148,17 @@ def _scores(evidence: Floats, weights: Floats, limits: Floats) -> Floats:
 
 
 @kernel
-def _over_bar(evidence: Floats, ranking: Indices, weights: Floats, limits: Floats) -> float:
+def _over_bar(
+    evidence: Floats, ranking: Indices, weights: Floats, limits: Floats, bar: Floats, gains: Floats
+) -> float:
     width, rivals = evidence.shape[1], min(len(ranking) - 1, RIVALS)
-    result = np.float64(weights[-1])
+    context = np.zeros(2 * width + 1, np.float32)
     for rank in range(1 + rivals):
         for j in range(width):
-            weight = weights[width + j] / rivals if rank else weights[j]
-            result += weight * min(max(evidence[ranking[rank], j], limits[0, j]), limits[1, j])
-    return result
+            value = min(max(evidence[ranking[rank], j], limits[0, j]), limits[1, j])
+            context[width + j if rank else j] += value / rivals if rank else value
+    context[-1] = 1
+    over = float(dot(weights[:width], context) + weights[width] - dot(bar[0], context))
+    for bend in range(len(gains)):
+        over -= gains[bend] * math.tanh(dot(bar[1 + bend], context))
+    return over

@@ -120,11 +120,13 @@ def _gmm(reader: archive.Reader, dimensions: int) -> Gmm:
 def _calibration(reader: archive.Reader) -> Calibration:
     sizes, width = _floats(reader, "calibration_sizes", None), len(EVIDENCE)
     _require(sizes[0] == 1 and (np.diff(sizes) > 0).all(), "its gallery sizes do not rise from 1")
+    gains = _floats(reader, "calibration_gains", len(sizes), None)
     return Calibration(
         _floats(reader, "calibration_weights", width + 1),
         _floats(reader, "calibration_limits", 2, width),
         sizes,
-        _floats(reader, "calibration_bars", len(sizes), 2 * width + 1),
+        _floats(reader, "calibration_bars", len(sizes), 1 + gains.shape[1], 2 * width + 1),
+        gains,
         _floats(reader, "calibration_thresholds", len(sizes), len(RATE_DECADES)),
         _floats(reader, "calibration_odds", 2),
         _floats(reader, "calibration_members", 101),

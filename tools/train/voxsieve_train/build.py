@@ -22,7 +22,7 @@ from voxsieve_train.store import Voice
 from voxsieve_train.trials import Clips, SpeakerSet
 
 _LEAST_SAMPLES = 6 * RATE  # Of a speaker in the calibration.
-_MOST_USABLE = 320
+_MOST_USABLE = 240
 _FEWEST_HELD_OUT, _HELD_OUT_SHARE = 20, 0.25
 
 

@@ -1,25 +1,27 @@
-"""Fits the decision: the score that ranks speakers, the bar that a stranger reaches, and the thresholds."""
+"""Fits the decision: the score that ranks speakers, a bar for each size of gallery, and the thresholds."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 from scipy.special import expit, logsumexp, softmax
 
-from voxsieve.decision import RATE_DECADES, RIVALS, TOO_CLOSE, Calibration
+from voxsieve.decision import RATE_DECADES, Calibration
 from voxsieve.evidence import EVIDENCE, PAIRWISE, SCORES
 from voxsieve.options import STRANGER_RATE
+from voxsieve_train import bar
+from voxsieve_train.bar import Queries, minimise
 from voxsieve_train.batch import progress
 from voxsieve_train.corpus import CorpusError
 from voxsieve_train.trials import Trials
 
-SIZES = (1, 2, 3, 5, 10, 20, 40)
+SIZES = (1, 2, 3, 4, 5, 7, 10, 14, 20, 30, 40)
+_BENDS, _PENALTY = 4, 0.01
 _START = {"llr": 4.0, "supervector": 22.0, "embedding": 20.0}  # What few trials leave the weights near.
 _RANKING = (*PAIRWISE, "speaker speech", "speaker distance", "speaker crowding")
-_HOUSEHOLD_TRIALS = 12000  # For each set, condition and size.
-_WORST = 1.25  # The worst of many conditions is partly bad luck, so it may reach this multiple of a rate.
+# The multiple of a rate that the worst condition may reach. In small households the worst of many is partly
+# bad luck. Large ones are all made of the same few speakers, so there the trials prove less.
+_WORST_SMALL, _WORST_LARGE = 1.25, 0.8
 _LEAST_SLOPE = 1.8  # Of a threshold, for each tenth of the rate, where the trials run out.
 _WIDTH = len(EVIDENCE)
 
@@ -28,17 +30,12 @@ def uncalibrated() -> Calibration:
     """Stands in until `fit` has run: its score is the raw LLR, and its thresholds name nobody."""
     weights = np.eye(_WIDTH + 1)[SCORES.index("llr")]
     limits = np.repeat([[-1e6], [1e6]], _WIDTH, axis=1)
-    return _calibration(
-        weights, limits, [1], np.zeros((1, 2 * _WIDTH + 1)), [1e3 + RATE_DECADES], [1, 0], np.zeros(101)
-    )
+    no_bar = np.zeros((1, 1, 2 * _WIDTH + 1)), np.zeros((1, 0))
+    return _calibration(weights, limits, [1], *no_bar, [1e3 + RATE_DECADES], [1, 0], np.zeros(101))
 
 
 def _calibration(*arrays: object) -> Calibration:
     return Calibration(*(np.array(array, np.float32) for array in arrays))
-
-
-def _minimise(objective: Callable[[NDArray], tuple[float, NDArray]], start: NDArray) -> NDArray:
-    return minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 80}).x
 
 
 def fit(groups: Sequence[Trials], unseen: bool = True) -> Calibration:
@@ -54,36 +51,38 @@ def fit(groups: Sequence[Trials], unseen: bool = True) -> Calibration:
     spread = sample.std(axis=0)
     scale = np.divide(1, spread, out=np.zeros(_WIDTH), where=spread > 1e-4)
     caution = 400 / sum(counts.values())  # Fewer speakers support less detail.
-    weights = _ranking_weights(groups, scale, caution)
+    weights = np.append(_ranking_weights(groups, scale, caution), 0)
 
-    sizes = [size for size in SIZES if size < max(counts.values())]
-    bars, tables, margins, right = [], [], np.zeros(0), np.zeros(0)
-    for size in progress(sizes, "calibration"):
-        homes = [_households(g, size, weights, limits, rng) for g in groups if g.same.shape[1] > size]
-        bars.append(_bar(homes, size, np.tile(scale, 2), caution, rng))
-        overs = [np.where(home.clear, home.best - home.context @ bars[-1], -np.inf) for home in homes]
-        tables.append(_thresholds([over[home.stranger] for over, home in zip(overs, homes, strict=True)]))
-        if size <= 5:
-            margins = np.concatenate(overs) - np.interp(-np.log10(STRANGER_RATE), RATE_DECADES, tables[-1])
-            right, stranger = (
-                np.concatenate([getattr(h, name) for h in homes]) for name in ("right", "stranger")
-            )
+    def queries(size: int) -> list[Queries]:
+        return [Queries.of(g, size, weights, limits, rng) for g in groups if g.same.shape[1] > size]
+
+    # Take from the score what a straight bar gives all speakers alike, so that scores compare across probes.
+    (straight,), _ = bar.fit(queries(1), scale, 0, _PENALTY * caution, rng)
+    own = np.array([name.startswith("speaker") for name in EVIDENCE])
+    weights -= np.append(
+        straight[:_WIDTH] * ~own, straight[-1] + straight[:_WIDTH] @ (sample.mean(axis=0) * own)
+    )
 
     # One set-up, few speakers, or speakers that training heard: each hides how high strangers can score.
-    margin = (len(counts) < 3) * 1.5 + max(0, 2 * np.sqrt(caution) - 4) / 4 + (not unseen) * 2
-    members = np.where(right, margins, -np.inf)[~stranger].clip(-50, None) - margin
-    odds = _odds(margins - margin, right, stranger)
-
-    # Move the part of the bar that all speakers share into the score, so that scores compare across probes.
-    shared = np.append([name.startswith("probe") or name == "order" for name in EVIDENCE], True)
-    moved = (
-        np.append(bars[0][:_WIDTH], bars[0][-1] + bars[0][:_WIDTH] @ (sample.mean(axis=0) * ~shared[:-1]))
-        * shared
-    )
-    bars = np.array(bars) - np.insert(moved, _WIDTH, np.zeros(_WIDTH))
-    percentiles = np.percentile(members, range(101))
+    varied = len(counts) >= 3
+    safety = (not varied) * 1.5 + max(0, np.sqrt(caution) / 2 - 1) + (not unseen) * 2
+    sizes, bars, tables = [size for size in SIZES if size < max(counts.values())], [], []
+    for size in progress(sizes, "calibration"):
+        asked = queries(size)
+        # Without rivals to look at, bends would learn to know the sets, and trust unknown places too much.
+        bends = _BENDS * (varied and size > 2)
+        rows, gains = bar.fit(asked, scale, bends, _PENALTY * caution, rng)
+        bars.append((np.pad(rows, ((0, _BENDS - bends), (0, 0))), np.pad(gains, (0, _BENDS - bends))))
+        overs = [one.over(*bars[-1]) for one in asked]
+        strangers = [over[one.stranger] for over, one in zip(overs, asked, strict=True)]
+        tables.append(safety + _thresholds(strangers, _WORST_SMALL if size < 10 else _WORST_LARGE))
+        if size <= 5:  # The last of these stands for a household.
+            margins = np.concatenate(overs) - np.interp(-np.log10(STRANGER_RATE), RATE_DECADES, tables[-1])
+            right = np.concatenate([one.right for one in asked])
+            stranger = np.concatenate([one.stranger for one in asked])
+    members = np.percentile(np.where(right, margins, -np.inf)[~stranger].clip(-50, None), range(101))
     return _calibration(
-        np.append(weights, 0) - moved, limits, sizes, bars, np.add(tables, margin), odds, percentiles
+        weights, limits, sizes, *zip(*bars, strict=True), tables, _odds(margins, right, stranger), members
     )
 
 
@@ -105,90 +104,17 @@ def _ranking_weights(groups: Sequence[Trials], scale: NDArray, caution: float) -
         gradient = softmax(scores, axis=1).ravel() @ gaps.reshape(-1, _WIDTH) * scale / len(gaps)
         return logsumexp(scores, axis=1).mean() + penalty * change @ change / 2, gradient + penalty * change
 
-    return start + _minimise(objective, np.zeros(_WIDTH)) * scale
+    return start + minimise(objective, np.zeros(_WIDTH)) * scale
 
 
-@dataclass(frozen=True, eq=False)
-class _Households:
-    """Probes put to random households of one size, a row for each query."""
-
-    context: NDArray  # What a bar weighs.
-    best: NDArray  # The best score.
-    clear: NDArray  # Whether it is not too close to the second.
-    stranger: NDArray
-    right: NDArray
-
-
-def _households(
-    group: Trials, size: int, weights: NDArray, limits: NDArray, rng: np.random.Generator
-) -> _Households:
-    evidence = group.evidence.clip(*limits.astype(np.float32))
-    probes, speakers = group.same.shape
-    count = min(_HOUSEHOLD_TRIALS, 4 * probes * speakers)
-    probe = rng.integers(probes, size=count)[:, None]
-    homes = rng.permuted(np.tile(np.arange(speakers), (500, 1)), axis=1)[rng.integers(500, size=count), :size]
-    scores = (evidence @ weights)[probe, homes]
-    ranking = (-scores).argsort(axis=1)[:, : 1 + RIVALS]
-    scores, top = np.take_along_axis(scores, ranking, 1), np.take_along_axis(homes, ranking, 1)
-    rows = evidence[probe, top]
-    rivals = rows[:, 1:].sum(axis=1) / max(1, top.shape[1] - 1)
-    return _Households(
-        np.column_stack([rows[:, 0], rivals, np.ones(count, np.float32)]),
-        scores[:, 0],
-        scores[:, 0] - scores[:, 1] >= TOO_CLOSE if size > 1 else np.ones(count, bool),
-        ~group.same[probe, homes].any(axis=1),
-        group.same[probe, top][:, 0],
-    )
-
-
-def _bar(
-    homes: Sequence[_Households], size: int, scale: NDArray, caution: float, rng: np.random.Generator
-) -> NDArray:
-    """Quantile regression of strangers' best scores. Conditions that it serves badly get more weight."""
-    # The best speaker's own comparison must not raise the bar; of the rivals, only the comparisons count.
-    pairwise = np.isin(EVIDENCE, PAIRWISE)
-    scale = scale * np.concatenate([~pairwise, pairwise & (size > 1)])
-    parts = []
-    for index, home in enumerate(homes):  # The top tenth decides the quantile, so it is sampled densely.
-        ranked = home.stranger.nonzero()[0][(-home.best[home.stranger]).argsort()]
-        for rows in filter(len, np.split(ranked, [len(ranked) // 10])):
-            chosen = rng.choice(rows, 400)
-            parts.append(
-                (
-                    home.context[chosen],
-                    home.best[chosen],
-                    np.full(400, len(rows) / len(ranked)),
-                    np.full(400, index),
-                )
-            )
-    context, best, weight, group = map(np.concatenate, zip(*parts, strict=True))
-    mean = context[:, :-1].mean(axis=0)
-    context[:, :-1] = (context[:, :-1] - mean) * scale
-    penalty = np.append(np.full(len(mean), 0.01 * caution), 0)
-
-    def objective(bar: NDArray) -> tuple[float, NDArray]:
-        over, share = best - context @ bar.astype(np.float32), weight / weight.sum() / STRANGER_RATE
-        loss = share @ (0.3 * np.logaddexp(0, over / 0.3) - STRANGER_RATE * over) + penalty @ bar**2 / 2
-        return loss, (share * (STRANGER_RATE - expit(over / 0.3))).astype(
-            np.float32
-        ) @ context + penalty * bar
-
-    bar = _minimise(objective, np.append(np.zeros(len(mean)), np.quantile(best, 0.9)))
-    for _ in range(2):
-        rates = np.bincount(group, weight * expit((best - context @ bar) / 0.3)) / np.bincount(group, weight)
-        weight = weight * np.clip(rates / STRANGER_RATE, 0.7, 2)[group]
-        bar = _minimise(objective, bar)
-    return np.append(bar[:-1] * scale, bar[-1] - bar[:-1] @ (mean * scale))
-
-
-def _thresholds(strangers: Sequence[NDArray]) -> NDArray:
+def _thresholds(strangers: Sequence[NDArray], worst: float) -> NDArray:
     """At each rate, what the worst condition needs. The tail follows all the conditions' pooled shape."""
     strangers = [over.clip(-50, None) for over in strangers if len(over)]
     rates = 10**-RATE_DECADES
     common = rates >= STRANGER_RATE * 0.99
-    own = np.array([np.quantile(over, 1 - np.minimum(1, _WORST * rates[common])) for over in strangers])
+    own = np.array([np.quantile(over, 1 - np.minimum(1, worst * rates[common])) for over in strangers])
     pooled = np.concatenate([over - quantiles[-1] for over, quantiles in zip(strangers, own, strict=True)])
-    slope = max(_LEAST_SLOPE, np.quantile(pooled, 1 - _WORST * STRANGER_RATE / 10))
+    slope = max(_LEAST_SLOPE, np.quantile(pooled, 1 - worst * STRANGER_RATE / 10))
     tail = own[:, -1].max() + slope * (RATE_DECADES[~common] + np.log10(STRANGER_RATE))
     return np.concatenate([own.max(axis=0), tail])
 
@@ -203,4 +129,4 @@ def _odds(margins: NDArray, right: NDArray, stranger: NDArray) -> NDArray:
         loss = weight @ np.logaddexp(0, np.where(y, -1, 1) * (x @ odds))
         return loss + 1e-3 * odds @ odds / 2, (weight * (expit(x @ odds) - y)) @ x + 1e-3 * odds
 
-    return _minimise(objective, np.array([1.0, 0.0]))
+    return minimise(objective, np.array([1.0, 0.0]))

@@ -25,6 +25,7 @@ from voxsieve_train.store import Voice
 Clips = Mapping[str, Sequence[Floats]]  # Each speaker's recordings, at RATE.
 Change = Callable[[Sequence[Floats]], Sequence[Floats]]
 _PROBE = 4 * RATE
+_GROUP = 16  # Speakers whose changed recordings are held at once.
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,8 @@ class SpeakerSet:
         enroll, probe = {}, {}
         for i, voice in enumerate(voices):
             middle = int(0.6 * voice.length)
-            rest = voice.samples(middle, min(voice.length - middle, 3 * _PROBE))
-            enroll[str(i)] = [voice.samples(0, min(middle, 30 * RATE))]
+            rest = voice.samples(middle, min(voice.length - middle, 2 * _PROBE))
+            enroll[str(i)] = [voice.samples(0, min(middle, 20 * RATE))]
             probe[str(i)] = np.array_split(rest, max(1, round(len(rest) / _PROBE)))
         return cls(name, enroll, probe)
 
@@ -121,8 +122,11 @@ def _enrolled(model: Model, clips: Clips, change: Change, jobs: int) -> Roster:
         except TooLittleSpeechError:
             return None
 
-    changed = [(name, change(own)) for name, own in clips.items()]
-    return Roster.of(model, list(filter(None, in_parallel(enrol, changed, "enrolling", jobs))))
+    items, speakers = list(clips.items()), []
+    for start in range(0, len(items), _GROUP):  # In order, since a change may draw random numbers.
+        changed = [(name, change(own)) for name, own in items[start : start + _GROUP]]
+        speakers += [one for one in in_parallel(enrol, changed, "enrolling", jobs) if one]
+    return Roster.of(model, speakers)
 
 
 def _compared(roster: Roster, clips: Sequence[tuple[str, Floats]], effort: Effort, jobs: int) -> Trials:
