@@ -20,7 +20,7 @@ ENOUGH_SPEECH_S = 20.0
 _COMPARED_S = 8.0  # Of each recording.
 _CLIPPED = 0.001  # Of the samples.
 _ANOTHER_PERSON = -2.0  # A score.
-_ALREADY_RATE = 0.002  # The share of new voices that are taken for an enrolled one.
+_ALREADY_RATE = 0.01  # The share of new voices that may be taken for an enrolled one.
 
 
 def probe_of(model: Model, audio: Audio) -> Probe | None:

@@ -192,14 +192,14 @@ def test_mistakes_raise_our_errors(tmp_path, demo_gallery, john):
 
 def test_a_gallery_keeps_its_own_model(tmp_path, demo_file, demo_clips, john):
     shipped = model_file.load("default")
-    model_file.save(replace(shipped, match=replace(shipped.match, relevance=4.0)), tmp_path / "other.npz")
+    model_file.save(replace(shipped, match=replace(shipped.match, relevance=6.0)), tmp_path / "other.npz")
     with Gallery(tmp_path / "own.vox", create=True, model=tmp_path / "other.npz") as gallery:
         gallery.enroll("john", demo_clips.glob("enroll/john/*"))
     with pytest.raises(errors.GalleryError, match="another model"):
         Gallery(demo_file, create=True, model=tmp_path / "other.npz")
     (tmp_path / "other.npz").unlink()
     with Gallery(tmp_path / "own.vox", create=True) as gallery:
-        assert gallery.info()["matching"]["relevance"] == 4
+        assert gallery.info()["matching"]["relevance"] == 6
         assert gallery.identify(john).name == "john"
 
 
