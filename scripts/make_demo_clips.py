@@ -45,7 +45,7 @@ SENTENCES = {
         ],
         "probe/john": [
             "Remind me to charge the bicycle lights before it gets dark.",
-            "The soup needs another ten minutes and a little more pepper.",
+            "The soup needs another ten minutes on the stove, and maybe a little more black pepper.",
         ],
     },
     CORI: {

@@ -20,8 +20,9 @@ from voxsieve.statistics import Statistics
 from voxsieve.template import Templates
 from voxsieve.voiceprint import Voiceprint, measure
 
-_COPIES = ((0.3, 0.0, 1.5, 22.0), (0.6, -5.0, 1.0, 14.0))  # Decay in s, direct dB, noise slope, SNR in dB.
-_COPY_SHARE = 1 / 3  # Of a recording's weight.
+# Each copy's decay in s, direct path in dB, noise slope, and SNR in dB: a noisy desk, and two rooms.
+_COPIES = ((0.15, 15.0, 1.0, 12.0), (0.4, -3.0, 2.0, 16.0), (0.6, -5.0, 1.0, 14.0))
+_COPY_SHARE = 0.4  # Of a recording's weight.
 _COPY_S = 30  # Copies are made of at most this much of a recording.
 _BLOCK = 1 << 15
 _LEAST_S = 0.2  # Of speech in a recording.
@@ -76,7 +77,7 @@ def _rooms() -> list[tuple[NDArray, Floats, float]]:
 
 
 def _with_copies(model: Model, clean: Voiceprint, samples: Floats) -> Voiceprint:
-    """Blend in the recording as heard through two simulated rooms. Its frame count stays the same."""
+    """Blend in the recording as heard through simulated rooms. Its frame count stays the same."""
     step = _BLOCK - MAX_RESPONSE  # Overlap-save convolution.
     stretched = np.pad(samples, (MAX_RESPONSE, -len(samples) % step))
     spectra = np.fft.rfft(sliding_window_view(stretched, _BLOCK)[::step], norm="ortho")

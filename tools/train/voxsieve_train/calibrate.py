@@ -21,7 +21,7 @@ _START = {"llr": 4.0, "supervector": 22.0, "embedding": 20.0}  # What few trials
 _RANKING = (*PAIRWISE, "speaker speech", "speaker distance", "speaker crowding")
 # The multiple of a rate that the worst condition may reach. In small households the worst of many is partly
 # bad luck. Large ones are all made of the same few speakers, so there the trials prove less.
-_WORST_SMALL, _WORST_LARGE = 1.25, 0.8
+_WORST_SMALL, _WORST_LARGE = 1.35, 0.65
 _LEAST_SLOPE = 1.8  # Of a threshold, for each tenth of the rate, where the trials run out.
 _WIDTH = len(EVIDENCE)
 
