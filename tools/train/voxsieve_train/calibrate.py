@@ -19,9 +19,11 @@ SIZES = (1, 2, 3, 4, 5, 7, 10, 14, 20, 30, 40)
 _BENDS, _PENALTY = 4, 0.01
 _START = {"llr": 4.0, "supervector": 22.0, "embedding": 20.0}  # What few trials leave the weights near.
 _RANKING = (*PAIRWISE, "speaker speech", "speaker distance", "speaker crowding")
-# The multiple of a rate that the worst condition may reach. In small households the worst of many is partly
-# bad luck. Large ones are all made of the same few speakers, so there the trials prove less.
-_WORST_SMALL, _WORST_LARGE = 1.35, 0.65
+_WORST = 1.35  # The worst of many conditions is partly bad luck, so it may reach this multiple of a rate.
+_LARGE, _LARGE_SAFETY = (
+    10,
+    0.7,
+)  # Large households all hold the same few speakers, so their trials prove less.
 _LEAST_SLOPE = 1.8  # Of a threshold, for each tenth of the rate, where the trials run out.
 _WIDTH = len(EVIDENCE)
 
@@ -75,7 +77,7 @@ def fit(groups: Sequence[Trials], unseen: bool = True) -> Calibration:
         bars.append((np.pad(rows, ((0, _BENDS - bends), (0, 0))), np.pad(gains, (0, _BENDS - bends))))
         overs = [one.over(*bars[-1]) for one in asked]
         strangers = [over[one.stranger] for over, one in zip(overs, asked, strict=True)]
-        tables.append(safety + _thresholds(strangers, _WORST_SMALL if size < 10 else _WORST_LARGE))
+        tables.append(safety + (size >= _LARGE) * _LARGE_SAFETY + _thresholds(strangers))
         if size <= 5:  # The last of these stands for a household.
             margins = np.concatenate(overs) - np.interp(-np.log10(STRANGER_RATE), RATE_DECADES, tables[-1])
             right = np.concatenate([one.right for one in asked])
@@ -107,14 +109,14 @@ def _ranking_weights(groups: Sequence[Trials], scale: NDArray, caution: float) -
     return start + minimise(objective, np.zeros(_WIDTH)) * scale
 
 
-def _thresholds(strangers: Sequence[NDArray], worst: float) -> NDArray:
+def _thresholds(strangers: Sequence[NDArray]) -> NDArray:
     """At each rate, what the worst condition needs. The tail follows all the conditions' pooled shape."""
     strangers = [over.clip(-50, None) for over in strangers if len(over)]
     rates = 10**-RATE_DECADES
     common = rates >= STRANGER_RATE * 0.99
-    own = np.array([np.quantile(over, 1 - np.minimum(1, worst * rates[common])) for over in strangers])
+    own = np.array([np.quantile(over, 1 - np.minimum(1, _WORST * rates[common])) for over in strangers])
     pooled = np.concatenate([over - quantiles[-1] for over, quantiles in zip(strangers, own, strict=True)])
-    slope = max(_LEAST_SLOPE, np.quantile(pooled, 1 - worst * STRANGER_RATE / 10))
+    slope = max(_LEAST_SLOPE, np.quantile(pooled, 1 - _WORST * STRANGER_RATE / 10))
     tail = own[:, -1].max() + slope * (RATE_DECADES[~common] + np.log10(STRANGER_RATE))
     return np.concatenate([own.max(axis=0), tail])
 
