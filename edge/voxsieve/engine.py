@@ -28,7 +28,7 @@ class Engine:
             self.model = model_file.from_bytes(self.model_content, f"the model in {store.path}")
         except FormatError as error:
             raise GalleryError(str(error)) from error
-        self._roster = Roster(self.model, store.read)
+        self._roster = Roster(self.model, store.read, lambda slot: store.read(slot, "screens")[1])
         self._stamp: object = None
         self._revision = 0
         self._planner = planner.Planner(self.model.gmm.order, self._costs)

@@ -21,7 +21,7 @@ from voxsieve.reduction import MIN_ORDER
 
 # Excerpts fill whole steps of the embedder, since it takes as long for a part of one.
 _STEP_S, _WINDOW_S = LENGTH_STEP * HALF_HOPS / 2 / FRAMES_PER_S, 0.02
-LENGTHS_S = tuple(steps * _STEP_S + _WINDOW_S for steps in (2, 5, 10, 25))  # Where the cost is measured.
+LENGTHS_S = tuple(steps * _STEP_S + _WINDOW_S for steps in (1, 2, 5, 10, 25))  # Where the cost is measured.
 _MOST_PLANS = 256
 _HEADROOM = 0.9  # The share of a budget that is planned for.
 _FEWEST_FRAMES = 40  # Below this, a lower order beats fewer frames.

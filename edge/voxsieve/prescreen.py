@@ -1,5 +1,7 @@
 """The pre-screen: every speaker's bits in memory, and a popcount that picks the shortlist from them."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,14 +12,16 @@ from voxsieve.simd import popcount
 
 CODE_WEIGHT = 0.35  # Of the code's agreement beside the bits', each from -1 to 1.
 FINALISTS = 2000  # In a larger gallery, the short code picks this many whose bits are then read.
-MASKS_UP_TO = 20000  # Past this many slots only the probe is masked, which halves the memory.
+MASKS_UP_TO = 20000  # Past this many slots the masks stay on the disk, which halves the memory.
+_REREAD = 3  # Those of this many shortlists are then read for each query.
 
 
 class Screen:
     """Binary templates in numbered slots, some of which may be empty."""
 
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+    def __init__(self, layout: Layout, read: Callable[[int], bytes]) -> None:
+        """`read` gives a filled slot's binary template again."""
+        self._layout, self._read = layout, read
         self._slots = 0
         self.live = np.zeros(0, bool)
         self._codes = np.zeros((0, layout.code_words), np.uint64)
@@ -64,7 +68,17 @@ class Screen:
             slots = self.live.nonzero()[0]
         if len(slots) <= count:
             return slots
-        return slots[self.similarities(probe, slots).argpartition(-count)[-count:]]
+        similarities = self.similarities(probe, slots)
+        if not len(self._masks):
+            slots = _best(slots, similarities, min(len(slots), _REREAD * count))
+            rows = np.frombuffer(b"".join(map(self._read, slots.tolist())), np.uint64).reshape(len(slots), -1)
+            parts = (part.copy() for part in self._parts(rows))
+            similarities = _similarities(*self._parts(probe), *parts, np.arange(len(slots)))
+        return _best(slots, similarities, count)
+
+
+def _best(slots: Indices, similarities: Floats, count: int) -> Indices:
+    return slots[similarities.argpartition(-count)[-count:]]
 
 
 @inline

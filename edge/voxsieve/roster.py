@@ -27,10 +27,12 @@ class Speaker:
 
 
 class Roster:
-    def __init__(self, model: Model, read: Callable[[int], tuple[str, bytes]]) -> None:
-        """`read` gives the name and the template's bytes of a slot that `update` has filled."""
+    def __init__(
+        self, model: Model, read: Callable[[int], tuple[str, bytes]], read_bits: Callable[[int], bytes]
+    ) -> None:
+        """`read` gives the name and the template's bytes of a filled slot, and `read_bits` its bits."""
         self.model = model
-        self.screen = Screen(bits.Layout.of(model))
+        self.screen = Screen(bits.Layout.of(model), read_bits)
         self.size = 0
         self.site_offset = 0.0  # Added to every threshold.
         self.capacity = max(64, CACHE_BYTES // template.dtype(model).itemsize)  # Of each order's cache.
@@ -41,7 +43,11 @@ class Roster:
     @classmethod
     def of(cls, model: Model, speakers: Sequence[Speaker]) -> "Roster":
         """A roster that lives in memory alone. Each speaker's slot is their index."""
-        roster = cls(model, lambda slot: (speakers[slot].name, speakers[slot].template.tobytes()))
+        roster = cls(
+            model,
+            lambda slot: (speakers[slot].name, speakers[slot].template.tobytes()),
+            lambda slot: speakers[slot].bits.tobytes(),
+        )
         roster.screen.reserve(len(speakers))
         roster.update([(slot, speaker.bits.tobytes()) for slot, speaker in enumerate(speakers)])
         return roster

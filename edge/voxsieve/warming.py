@@ -19,8 +19,7 @@ def warm(model: Model) -> None:
     probe = query.analyse(model, audio, query.Effort(Decimation(threshold=0.1)))
     if isinstance(probe, Probe):
         speaker = Speaker("", *enrolment.combine(model, [enrolment.hear(model, audio)]))
-        roster = Roster(model, lambda _: ("", speaker.template.tobytes()))
-        roster.screen.reserve(FINALISTS + 1)
-        roster.update([(slot, speaker.bits.tobytes()) for slot in range(3)])
+        roster = Roster.of(model, [speaker] * 3)
+        roster.screen.reserve(FINALISTS + 1)  # As in a large gallery.
         for shortlist in (1, 2):  # An array of one template has another type for numba than a longer one.
             query.search(roster, probe, shortlist)

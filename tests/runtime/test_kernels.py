@@ -130,7 +130,7 @@ def test_crowding_is_the_mean_of_the_nearest_cosines(rng):
 
 def filled_screen(rng, layout, speakers):
     rows = rng.integers(0, 2**64, (speakers + 1, layout.words), np.uint64)
-    screen = prescreen.Screen(layout)
+    screen = prescreen.Screen(layout, lambda slot: rows[1 + slot].tobytes())
     screen.reserve(speakers)
     screen.put(np.arange(speakers), rows[1:])
     ends = 64 * layout.code_words, 64 * (layout.code_words + layout.bit_words)
@@ -142,14 +142,16 @@ def filled_screen(rng, layout, speakers):
 def test_the_prescreen_counts_masked_agreements(rng, monkeypatch, code_words, masks_up_to):
     monkeypatch.setattr(prescreen, "MASKS_UP_TO", masks_up_to)
     screen, probe, (codes, bits, masks) = filled_screen(rng, Layout(code_words, 37), 50)
-    both = masks[0] * (masks[1:] if masks_up_to > 50 else 1)
-    expected = (both * (1 - 2 * (bits[0] ^ bits[1:]))).sum(axis=1) / masks[0].sum()
-    if code_words:
-        expected += prescreen.CODE_WEIGHT * (1 - 2 * (codes[0] ^ codes[1:])).mean(axis=1)
-    np.testing.assert_allclose(screen.similarities(probe, np.arange(50)), expected, atol=1e-6)
-    np.testing.assert_allclose(
-        np.sort(expected[screen.shortlist(probe, 7)]), np.sort(expected)[-7:], atol=1e-6
-    )
+
+    def plain(both):
+        agreement = (both * (1 - 2 * (bits[0] ^ bits[1:]))).sum(axis=1) / masks[0].sum()
+        return agreement + prescreen.CODE_WEIGHT * (1 - 2 * (codes[0] ^ codes[1:])).sum(axis=1) / 512
+
+    masked = plain(masks[0] * masks[1:])
+    in_memory = masked if masks_up_to > 50 else plain(masks[0])
+    np.testing.assert_allclose(screen.similarities(probe, np.arange(50)), in_memory, atol=1e-6)
+    best = np.sort(masked[in_memory.argsort()[-21:]])[-7:]
+    np.testing.assert_allclose(np.sort(masked[screen.shortlist(probe, 7)]), best, atol=1e-6)
 
 
 def test_a_large_gallery_reads_only_the_live_slots_with_the_nearest_codes(rng, monkeypatch):
