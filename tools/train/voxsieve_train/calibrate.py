@@ -20,10 +20,8 @@ _BENDS, _PENALTY = 4, 0.01
 _START = {"llr": 4.0, "supervector": 22.0, "embedding": 20.0}  # What few trials leave the weights near.
 _RANKING = (*PAIRWISE, "speaker speech", "speaker distance", "speaker crowding")
 _WORST = 1.35  # The worst of many conditions is partly bad luck, so it may reach this multiple of a rate.
-_LARGE, _LARGE_SAFETY = (
-    10,
-    0.7,
-)  # Large households all hold the same few speakers, so their trials prove less.
+# Large households all hold the same few speakers, so their trials prove less.
+_LARGE, _LARGE_SAFETY = 10, 0.7
 _LEAST_SLOPE = 1.8  # Of a threshold, for each tenth of the rate, where the trials run out.
 _WIDTH = len(EVIDENCE)
 
