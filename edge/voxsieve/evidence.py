@@ -77,7 +77,7 @@ def _evidence(
             difference[band] = colour[band] - theirs[2][s, band]
         variance = dot(difference, difference) / len(colour) - mean_of(difference) * mean_of(difference)
         treble, bass = treble_and_bass(difference)
-        row[5], row[6] = np.log(0.1 + np.sqrt(max(variance, 0))), abs(treble - bass)
+        row[5], row[6] = np.log(0.1 + np.sqrt(max(float(variance), 0.0))), abs(treble - bass)
         for i in range(len(own)):
             row[7 + i], row[7 + len(own) + i] = own[i], theirs[4][s, i]
         row[-1] = np.log(len(counts))

@@ -169,10 +169,10 @@ def _centre(rows: Floats, unit_variance: bool) -> Floats:
 
 
 @kernel
-def _spreads(deviations: Floats, cepstra: int, first_delta: int) -> tuple[np.float32, np.float32]:
+def _spreads(deviations: Floats, cepstra: int, first_delta: int) -> tuple[float, float]:
     """Noise and echoes smear the spectrum, so its cepstra vary less."""
     deltas = deviations[first_delta : first_delta + cepstra]
-    return mean_of(np.log(deviations[:cepstra])), mean_of(np.log(deltas))
+    return float(mean_of(np.log(deviations[:cepstra]))), float(mean_of(np.log(deltas)))
 
 
 @kernel

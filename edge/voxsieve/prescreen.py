@@ -72,8 +72,8 @@ class Screen:
         if not len(self._masks):
             slots = _best(slots, similarities, min(len(slots), _REREAD * count))
             rows = np.frombuffer(b"".join(map(self._read, slots.tolist())), np.uint64).reshape(len(slots), -1)
-            parts = (part.copy() for part in self._parts(rows))
-            similarities = _similarities(*self._parts(probe), *parts, np.arange(len(slots)))
+            codes, bits, masks = (part.copy() for part in self._parts(rows))
+            similarities = _similarities(*self._parts(probe), codes, bits, masks, np.arange(len(slots)))
         return _best(slots, similarities, count)
 
 

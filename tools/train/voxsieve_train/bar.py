@@ -54,7 +54,7 @@ class Queries:
             np.column_stack([rows[:, 0], rivals, np.ones(count, np.float32)]),
             scores[:, 0],
             scores[:, 0] - scores[:, 1] >= TOO_CLOSE if size > 1 else np.ones(count, bool),
-            ~group.same[probe, homes].any(axis=1),
+            group.same[probe, homes].sum(axis=1) == 0,
             group.same[probe, top][:, 0],
         )
 
