@@ -65,7 +65,9 @@ class Store:
             if not path.is_file():
                 raise GalleryError(f"{path} is not a voxsieve gallery")
             uri = f"{path.absolute().as_uri()}?mode=rw"
-            self._db = sqlite3.connect(uri, _WAIT_S, isolation_level=None, check_same_thread=False, uri=True)
+            self._db = sqlite3.connect(
+                uri, timeout=_WAIT_S, isolation_level=None, check_same_thread=False, uri=True
+            )
         except (OSError, ValueError, sqlite3.Error) as error:
             raise GalleryError(f"cannot open {path}: {getattr(error, 'strerror', None) or error}") from error
 
