@@ -91,7 +91,7 @@ class Embedder:
         """Whether the network takes that many bands, and gives what the pooling expects."""
         try:
             shape = self._frames(np.zeros((LENGTH_STEP, bands), np.float32)).shape
-            return shape == (LENGTH_STEP // _STRIDE, sum(self.centres.shape))
+            return shape[0] == LENGTH_STEP // _STRIDE and shape[1] - sum(self.centres.shape) in (0, 1)
         except (ValueError, RuntimeError, IndexError):
             return False
 
@@ -106,6 +106,8 @@ def _pool(frames: Floats, counts: Floats, sums: Floats) -> None:
             store(shares, (k,), exp(load(frames, (t, k))))
             summed = summed + load(shares, (k,))
         scale = np.float32(1) / total(summed)
+        if frames.shape[1] > len(counts) + sums.shape[1]:
+            scale /= np.float32(1) + np.exp(-frames[t, -1])
         for centre in range(len(counts)):
             share = shares[centre] * scale
             counts[centre] += share

@@ -102,7 +102,7 @@ def test_the_int8_network_follows_the_float_one(demo_clips):
     model = model_file.load("default")
     bands = model.features(read(demo_clips / "probe" / "john" / "1.opus").samples).bands[:192]
     with torch.no_grad():
-        expected = from_embedder(model.embedder).eval()(torch.from_numpy(bands)[None])[0].numpy()
+        expected = from_embedder(model.embedder).eval()(torch.from_numpy(bands)[None])[0][0].numpy()
     assert model.embedder(bands)[0] @ expected / np.linalg.norm(expected) > 0.995
 
 

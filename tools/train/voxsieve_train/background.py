@@ -13,13 +13,12 @@ from voxsieve.gmm import Gmm
 from voxsieve.settings import Preset
 from voxsieve.statistics import Statistics
 from voxsieve_train import em
-from voxsieve_train.augment import Augmenter
+from voxsieve_train.augment.augmenter import Augmenter
 from voxsieve_train.batch import in_parallel, progress
 from voxsieve_train.corpus import CorpusError
 from voxsieve_train.store import Voice
 
 _PIECE = 5 * RATE  # Samples that are normalised together, about as in a query.
-_NARROW_SHARE = 0.25  # Of the simulated channels. With less, any two telephone-band voices look alike.
 _SHARED_VOICE = 0.4
 _LEAST_FRAMES = 10  # For each Gaussian.
 _POPULATION_SAMPLES = 30 * RATE
@@ -40,7 +39,7 @@ class Recipe:
 
     def cepstra(self, samples: Floats, rng: np.random.Generator, simulated_share: float) -> Floats:
         if self.augmenter and rng.random() < simulated_share:
-            samples = self.augmenter.channel(rng, _NARROW_SHARE)(samples, rng)
+            samples = self.augmenter.channel(rng)(samples, rng)
         return front_end(self.preset.front)(samples).cepstra
 
     def supervector(self, gmm: Gmm, cepstra: Floats) -> Floats:

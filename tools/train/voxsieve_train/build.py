@@ -14,7 +14,7 @@ from voxsieve.errors import OptionError
 from voxsieve.features import front_end
 from voxsieve.model import Model
 from voxsieve_train import background, calibrate, trials
-from voxsieve_train.augment import Augmenter
+from voxsieve_train.augment.augmenter import Augmenter
 from voxsieve_train.background import Recipe
 from voxsieve_train.batch import skipping_bad
 from voxsieve_train.corpus import CorpusError, read_corpus
@@ -64,7 +64,14 @@ def require_torch() -> None:
 
 
 def with_embedder(
-    model: Model, voices: Sequence[Voice], augmenter: Augmenter, steps: int, work: Path, seed: int, jobs: int
+    model: Model,
+    voices: Sequence[Voice],
+    augmenter: Augmenter,
+    steps: int,
+    rate: float,
+    work: Path,
+    seed: int,
+    jobs: int,
 ) -> Model:
     """The model with a new embedder, or with its own fine-tuned. It must be calibrated again."""
     import torch
@@ -79,11 +86,13 @@ def with_embedder(
     torch.manual_seed(seed)
     front, start = replace(model.front, embedder_bands=BANDS), model.embedder
     network = export.from_embedder(start) if start else Network()
-    run = repr((front, steps, seed, len(voices), voices[0].path.name)).encode() + (
+    run = repr((front, steps, rate, seed, len(voices), voices[0].path.name)).encode() + (
         start.network.tobytes() if start else b""
     )
     checkpoint = work / f"embedder-{sha256(run).hexdigest()[:12]}.pt"
-    train.train(network, Examples(voices, front_end(front), augmenter, seed), steps, checkpoint, bool(start))
+    train.train(
+        network, Examples(voices, front_end(front), augmenter, seed), steps, checkpoint, rate, bool(start)
+    )
     embedder = export.to_embedder(network, voices, front_end(front), augmenter, seed)
     if start:  # A site's few voices make a poor cohort.
         embedder = replace(embedder, cohort=start.cohort) if len(voices) < len(start.cohort) else embedder

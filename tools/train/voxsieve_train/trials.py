@@ -18,7 +18,8 @@ from voxsieve.model import Model
 from voxsieve.query import Effort
 from voxsieve.reduction import MIN_ORDER
 from voxsieve.roster import Roster, Speaker
-from voxsieve_train.augment import Augmenter, Channel
+from voxsieve_train.augment.augmenter import Augmenter
+from voxsieve_train.augment.channel import Channel
 from voxsieve_train.batch import in_parallel
 from voxsieve_train.store import Voice
 
@@ -84,8 +85,8 @@ def collect(
     def through(channel: Channel) -> Change:
         return lambda clips: [channel(clip, rng) for clip in clips]
 
-    shared = through(augmenter.channel(rng, narrow_share=0))
-    microphone = through(replace(augmenter.channel(rng, narrow_share=0), room=None, noise=None))
+    shared = through(replace(augmenter.channel(rng), band_hz=None))
+    microphone = through(Channel(gains=augmenter.channel(rng).gains))
     enrolments: dict[Change, list[tuple[str, Change, Effort]]] = defaultdict(list)
     enrolments[_as_is] = [
         ("as recorded", _as_is, plain),

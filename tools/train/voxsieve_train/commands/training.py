@@ -15,7 +15,7 @@ from voxsieve_train.commands.shared import add_run_options, count
 if TYPE_CHECKING:
     from voxsieve.model import Model
 
-_STEPS, _FINE_TUNING_STEPS = 13000, 300
+_STEPS, _FINE_TUNING_STEPS, _FINE_TUNING_RATE = 13000, 300, 0.03
 
 
 def add_parsers(commands: Any) -> None:
@@ -39,7 +39,15 @@ def add_parsers(commands: Any) -> None:
         if name in ("model", "embedder"):
             text = f"of embedder training (default: {_STEPS}, or {_FINE_TUNING_STEPS} to fine-tune)"
             parser.add_argument("--steps", type=count, metavar="N", help=text)
+            text = f"as a share of a new network's (default: 1, or {_FINE_TUNING_RATE} to fine-tune)"
+            parser.add_argument("--learning-rate", type=_share, metavar="SHARE", help=text)
         _add_shared_options(parser)
+
+
+def _share(text: str) -> float:
+    if not 0 < float(text) <= 1:
+        raise argparse.ArgumentTypeError(f"must be above 0 and at most 1, not {text}")
+    return float(text)
 
 
 def _add_gmm_options(group: Any) -> None:
@@ -92,6 +100,8 @@ def _add_shared_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--rooms", type=Path, metavar="DIR", help="measured room responses, beside the synthetic ones")
     add("--noise", type=Path, metavar="DIR", help="noise recordings, beside the synthetic ones")
+    add("--music", type=Path, metavar="DIR", help="music without singing, in place of synthetic tunes")
+    add("--ambience", type=Path, metavar="DIR", help="other backgrounds, which may hold speech")
     add(
         "--work",
         type=Path,
@@ -143,7 +153,7 @@ def _run(args: argparse.Namespace) -> int:
 def _train(args: argparse.Namespace, work: Path) -> "Model":
     from voxsieve import model_file
     from voxsieve_train import build
-    from voxsieve_train.augment import Augmenter
+    from voxsieve_train.augment.augmenter import Augmenter
     from voxsieve_train.background import Recipe
     from voxsieve_train.corpus import read_corpus
     from voxsieve_train.store import decode
@@ -154,7 +164,7 @@ def _train(args: argparse.Namespace, work: Path) -> "Model":
         build.require_torch()
     start = _preset(args) if args.command in ("ubm", "model") else model_file.load(args.model)
     recordings, population = (read_corpus(path) if path else [] for path in (args.corpus, args.population))
-    augmenter = Augmenter(args.rooms, args.noise, args.seed)
+    augmenter = Augmenter(args.rooms, args.noise, args.music, args.ambience, args.seed)
     sets = [build.read_set(enroll, probe, args.jobs) for enroll, probe in args.calibration or ()]
 
     voices, unseen = decode(recordings, work, args.jobs) if recordings else [], True
@@ -163,6 +173,7 @@ def _train(args: argparse.Namespace, work: Path) -> "Model":
     elif not sets:
         voices, held_out = build.split(voices, args.seed)
         sets, unseen = [SpeakerSet.of("held out", held_out)], held_out[0] not in voices
+    augmenter.voices = voices
     if isinstance(start, Preset):
         simulated = augmenter if start.match.simulated_copies else None
         recipe = Recipe(
@@ -178,5 +189,6 @@ def _train(args: argparse.Namespace, work: Path) -> "Model":
         start = build.gmm_model(voices, decode(population, work, args.jobs) if population else voices, recipe)
     if args.command in ("model", "embedder"):
         steps = args.steps or (_FINE_TUNING_STEPS if start.embedder else _STEPS)
-        start = build.with_embedder(start, voices, augmenter, steps, work, args.seed, args.jobs)
+        rate = args.learning_rate or (_FINE_TUNING_RATE if start.embedder else 1)
+        start = build.with_embedder(start, voices, augmenter, steps, rate, work, args.seed, args.jobs)
     return build.calibrated(start, sets, augmenter, args.seed, args.jobs, unseen)

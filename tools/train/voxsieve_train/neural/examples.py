@@ -1,59 +1,90 @@
 """Batches of freshly augmented speech for the embedder."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from voxsieve.arrays import Floats, Indices
+from voxsieve.audio import HOP, RATE
 from voxsieve.features import HALF_HOPS, FrontEnd
-from voxsieve_train.augment import Augmenter
+from voxsieve_train.augment.augmenter import Augmenter
+from voxsieve_train.neural.layout import STRIDE
 from voxsieve_train.store import Voice
 
 SPEEDS = (0.8, 0.9, 1.0, 1.1, 1.2)  # Each makes a new speaker of every voice.
-FRAMES = 176
-_SAMPLES = 15360  # For each half hop: enough for FRAMES rows of speech and a few pauses.
+ROWS = 120  # 1.8 s of speech.
+_SAMPLES = 38400  # Enough for those rows and a few pauses.
+_LEAST_SAMPLES, _FULL_SAMPLES = (
+    4 * RATE,
+    90 * RATE,
+)  # A voice is drawn more often the longer it is, up to this.
 _NOT_SPEECH_SHARE = 0.015
+_PAUSE = 10**-3.5  # Of the talker's peak power. A frame this faint counts half as the talker's.
 _POOL = 4096
-_FRESH_SHARE = 0.6  # The rest of a batch comes from the pool of recent examples, with new masks.
+_FRESH_SHARE = 0.5  # The rest of a batch comes from the pool of recent examples, with new masks.
+
+
+class Batch(NamedTuple):
+    bands: Floats  # (examples, ROWS, bands)
+    classes: Indices
+    talker: Floats  # (examples, ROWS / STRIDE): the talker's share of each output frame's power.
+
+
+def _frame_powers(samples: Floats) -> Floats:
+    """With the lowest notes damped, since a rumble hides little of a voice."""
+    hops = (samples[1:] - np.float32(0.8) * samples[:-1])[: (len(samples) - 1) // HOP * HOP].reshape(-1, HOP)
+    return np.einsum("ij,ij->i", hops, hops)[1:]
 
 
 class Examples:
     """Class 0 is not speech; each voice has one further class for each speed."""
 
     def __init__(self, voices: Sequence[Voice], front: FrontEnd, augmenter: Augmenter, seed: int) -> None:
-        self._voices, self._front, self._augmenter = voices, front, augmenter
+        self._voices = [voice for voice in voices if voice.length >= _LEAST_SAMPLES] or voices
+        self._front, self._augmenter = front, augmenter
         self._rng = np.random.default_rng(seed)
-        self._odds = np.cumsum([voice.length**0.6 for voice in voices])
-        self._pool: list[tuple[Floats, int]] = []
-        self.half_hops = HALF_HOPS
-        self.classes = 1 + len(voices) * len(SPEEDS)
+        self._odds = np.cumsum([min(voice.length, _FULL_SAMPLES) ** 0.8 for voice in self._voices])
+        self._pool: list[tuple[Floats, int, Floats]] = []
+        self.classes = 1 + len(self._voices) * len(SPEEDS)
 
-    def _fresh(self) -> tuple[Floats, int]:
-        rng, length = self._rng, _SAMPLES * self.half_hops
+    def _fresh(self) -> tuple[Floats, int, Floats]:
+        rng = self._rng
         while True:
-            label, speed = 0, 1.0
+            channel = self._augmenter.channel(rng, _SAMPLES)
             if rng.random() < _NOT_SPEECH_SHARE:
-                samples = self._augmenter.not_speech(rng, length)
+                label, channel = 0, replace(channel, backgrounds=())
+                talker, rest = channel.sources(self._augmenter.not_speech(rng, _SAMPLES), rng)
+                talker, rest = np.zeros_like(talker), talker + rest
             else:
                 index = int(self._odds.searchsorted(rng.random() * self._odds[-1]))
                 variant, voice = int(rng.integers(len(SPEEDS))), self._voices[index]
                 label, speed = 1 + index * len(SPEEDS) + variant, SPEEDS[variant]
-                samples = voice.samples(int(rng.integers(voice.length)), int(length * speed))
-            logs, speech = self._front.log_powers(self._augmenter.channel(rng)(samples, rng, speed))
-            if len(speech.frames) > FRAMES // 3:
-                frames = np.resize(speech.frames, FRAMES * self.half_hops // 2)
-                return self._front.bands(logs, frames, self.half_hops), label
+                samples = voice.samples(int(rng.integers(voice.length)), round(_SAMPLES * speed))
+                talker, rest = channel.sources(samples, rng, speed)
+            logs, speech = self._front.log_powers(channel.recorded(talker, rest, rng))
+            if len(speech.frames) > ROWS // 2:
+                frames = np.resize(speech.frames, ROWS * HALF_HOPS // 2)
+                own, other = (
+                    _frame_powers(source)[frames].reshape(ROWS // STRIDE, -1).mean(axis=1)
+                    for source in (talker, rest)
+                )
+                return (
+                    self._front.bands(logs, frames),
+                    label,
+                    own / (own + other + _PAUSE * own.max() + 1e-20),
+                )
 
-    def batch(self, size: int, masked: bool = True) -> tuple[Floats, Indices]:
-        """(size, FRAMES, bands) inputs and their classes."""
+    def batch(self, size: int, masked: bool = True) -> Batch:
         rng = self._rng
         reused = int(size * (1 - _FRESH_SHARE)) if len(self._pool) > _POOL else 0
         chosen = [self._pool.pop(rng.integers(len(self._pool))) for _ in range(reused)]
         fresh = [self._fresh() for _ in range(size - reused)]
         self._pool += fresh[: reused or size]
-        bands = np.stack([example for example, _ in chosen + fresh])
-        for example in bands if masked else ():
-            band, frame = rng.integers(bands.shape[2]), rng.integers(FRAMES)
+        batch = Batch(*map(np.array, zip(*chosen, *fresh, strict=True)))
+        for example in batch.bands[::2] if masked else ():
+            band, row = rng.integers(example.shape[1]), rng.integers(ROWS)
             example[:, band : band + rng.integers(9)] = 0
-            example[frame : frame + rng.integers(12)] = 0
-        return bands, np.array([label for _, label in chosen + fresh])
+            example[row : row + rng.integers(8)] = 0
+        return batch

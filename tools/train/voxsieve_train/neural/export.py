@@ -11,7 +11,7 @@ from voxsieve.audio import RATE
 from voxsieve.embedder import Embedder
 from voxsieve.errors import OptionError
 from voxsieve.features import FrontEnd
-from voxsieve_train.augment import Augmenter
+from voxsieve_train.augment.augmenter import Augmenter
 from voxsieve_train.batch import progress
 from voxsieve_train.neural import tflite
 from voxsieve_train.neural.examples import Examples
@@ -90,6 +90,9 @@ def from_embedder(embedder: Embedder) -> Network:
         (embedder.projection * embedder.projection_steps[:, None], embedder.bias),
     ]
     layers = [*network.layers, network.projection]
+    matrix, bias = weights[-2]
+    if len(matrix) == sum(embedder.centres.shape):  # It does not weigh frames yet: start with all alike.
+        weights[-2] = np.vstack([matrix, 1e-2 * matrix.mean(axis=0)]), np.append(bias, np.float32(1))
     if [matrix.shape for matrix, _ in weights] != [tuple(layer.matrix.shape) for layer in layers]:
         raise OptionError("that model's embedder has another shape than this version trains")
     for layer, (matrix, bias) in zip(layers, weights, strict=True):

@@ -6,6 +6,7 @@ BANDS = 80
 BAND_GROUP = 4  # Neighbouring bands that enter as the channels of one position.
 CENTRES, CENTRE_VALUES = 32, 48
 EMBEDDING = 192
+STRIDE = 4  # Rows that go in for each frame that comes out.
 
 
 @dataclass(frozen=True)
@@ -29,5 +30,6 @@ LAYERS = (
     Layer(64, 64, (3, 3), residual=True),
     Layer(640, 256),
     *(Layer(256, 256, (3, 1), dilation=dilation, residual=True) for dilation in (1, 2, 3)),
-    Layer(256, CENTRES + CENTRE_VALUES, relu=False),
+    # A weight for each centre, the values, and the log odds that the frame is the talker's speech.
+    Layer(256, CENTRES + CENTRE_VALUES + 1, relu=False),
 )

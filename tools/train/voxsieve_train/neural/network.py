@@ -55,7 +55,7 @@ class Affine(nn.Module):
         self.norm.requires_grad_(learn_scale)
 
     def forward(self, rows: Tensor) -> Tensor:
-        return self.norm(rows @ self.matrix.T)
+        return self.norm(rows @ self.matrix.to(rows.dtype).T)
 
     @torch.no_grad()
     def folded(self) -> tuple[Floats, Floats]:
@@ -94,10 +94,28 @@ class Network(nn.Module):
             x = seen[-1]
         return seen
 
-    def forward(self, bands: Tensor) -> Tensor:
-        with torch.autocast(bands.device.type, torch.bfloat16, enabled=bands.dtype == torch.bfloat16):
-            frames = self.activations(bands)[-1].flatten(2).float()
-        shares = frames[..., :CENTRES].softmax(dim=2).transpose(1, 2)
+    def forward(self, bands: Tensor) -> tuple[Tensor, Tensor]:
+        """The embeddings, and each output frame's log odds of being the talker's speech."""
+        frames = self.activations(bands)[-1].flatten(2)
+        weights, values, talker = frames.float().split([CENTRES, CENTRE_VALUES, 1], dim=2)
+        shares = (weights.softmax(dim=2) * talker.sigmoid()).transpose(1, 2)
         counts = shares.sum(dim=2, keepdim=True)
-        residuals = shares @ frames[..., CENTRES:] - counts * self.centres
-        return self.projection((residuals / (counts + POOLING_PRIOR * frames.shape[1] / CENTRES)).flatten(1))
+        prior = POOLING_PRIOR * counts.mean(dim=1, keepdim=True) + 1e-9
+        pooled = (shares @ values - counts * self.centres) / (counts + prior)
+        return self.projection(pooled.flatten(1).to(bands.dtype)).float(), talker[..., 0]
+
+    @torch.no_grad()
+    def renormalise(self, bands: Tensor) -> None:
+        """Give each normalisation the statistics of a batch, without changing what the network computes."""
+
+        def adopt(norm: nn.BatchNorm1d, inputs: tuple[Tensor]) -> None:
+            scale = norm.weight / (norm.running_var + norm.eps).sqrt()
+            variance, mean = torch.var_mean(inputs[0], dim=0)
+            norm.bias += scale * (mean - norm.running_mean)
+            norm.weight.copy_(scale * (variance + norm.eps).sqrt())
+            norm.running_mean, norm.running_var = mean, variance
+
+        hooks = [one.norm.register_forward_pre_hook(adopt) for one in (*self.layers, self.projection)]
+        self.eval()(bands)
+        for hook in hooks:
+            hook.remove()

@@ -6,19 +6,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from voxsieve.features import HALF_HOPS
 from voxsieve_train.batch import progress
 from voxsieve_train.neural.examples import Examples
 from voxsieve_train.neural.layout import EMBEDDING
 from voxsieve_train.neural.network import Network
 
-BATCH = 192
-_MICRO_BATCH = 48  # On a CPU, activations of this many examples stay in cache.
+BATCH = 256
+_MICRO_BATCH = 64  # On a CPU, activations of this many examples stay in cache.
 _MARGIN, _SHARPNESS = 0.2, 30.0
-_MATRIX_RATE, _OTHER_RATE, _DECAY = 3e-3, 3e-3, 0.1
-_FINE_TUNING = 0.03  # Of those learning rates.
-_DENSE_SHARE = 0.77  # These first steps get a row for every frame: such examples are quicker to make.
+_RATE, _DECAY = 3e-3, 0.1
+_TALKER_WEIGHT = 2.0  # Of the loss on which frames are the talker's, beside that on who the talker is.
 _CHECKPOINT_STEPS = 250
+_FEWEST_TO_NORMALISE = 1000  # Steps. A shorter run leaves a trained network's batch statistics alone.
 
 
 def _device() -> tuple[torch.device, torch.dtype]:
@@ -28,28 +27,44 @@ def _device() -> tuple[torch.device, torch.dtype]:
 
 
 @torch.no_grad()
-def _class_means(network: Network, examples: Examples, classes: Tensor) -> None:
-    """Start each class where the network already puts it, or fine-tuning would first unlearn."""
+def _class_means(network: Network, examples: Examples, classes: Tensor, precision: torch.dtype) -> None:
+    """Start each class where the network already puts it, or training would first unlearn."""
     for _ in range(-(-3 * len(classes) // BATCH)):
-        bands, labels = (torch.from_numpy(part).to(classes.device) for part in examples.batch(BATCH, False))
-        classes.index_add_(0, labels, functional.normalize(network(bands)))
+        bands, labels, _ = (
+            torch.from_numpy(part).to(classes.device) for part in examples.batch(BATCH, False)
+        )
+        embeddings = torch.cat([network(piece)[0] for piece in bands.to(precision).split(_MICRO_BATCH)])
+        classes.index_add_(0, labels, functional.normalize(embeddings))
+    classes.copy_(0.5 * functional.normalize(classes))
+
+
+def _backward(network: Network, classes: Tensor, batch: list[Tensor], margin: float, piece_size: int) -> None:
+    directions = functional.normalize(classes).to(batch[0].dtype)
+    shared = directions.detach().requires_grad_()
+    for bands, truth, talker in zip(*(part.split(piece_size) for part in batch), strict=True):
+        embeddings, log_odds = network(bands)
+        logits = ((_SHARPNESS * functional.normalize(embeddings)).to(bands.dtype) @ shared.T).float()
+        logits[torch.arange(len(truth)), truth] -= _SHARPNESS * margin
+        frame_loss = functional.binary_cross_entropy_with_logits(log_odds, talker)
+        (functional.cross_entropy(logits, truth) + _TALKER_WEIGHT * frame_loss).backward()
+    directions.backward(shared.grad)
 
 
 def train(
-    network: Network, examples: Examples, steps: int, checkpoint: Path, fine_tune: bool = False
+    network: Network, examples: Examples, steps: int, checkpoint: Path, rate: float, trained: bool
 ) -> None:
     """Train `network` in place, going on from `checkpoint` where that exists.
 
-    Fine-tuning takes small steps and leaves the normalisations' statistics alone.
+    `rate` is a share of the learning rate that suits a new network. `trained` says that it is not new.
     """
     device, precision = _device()
     torch.set_flush_denormal(True)
-    network.to(device).train(not fine_tune)
+    network.to(device)
     classes = nn.Parameter(0.02 * torch.randn(examples.classes, EMBEDDING, device=device))
     matrices = [value for name, value in network.named_parameters() if name.endswith("matrix")]
     others = [value for name, value in network.named_parameters() if not name.endswith("matrix")]
     optimisers = (
-        torch.optim.Muon(matrices, _MATRIX_RATE, _DECAY, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.Muon(matrices, _RATE, _DECAY, adjust_lr_fn="match_rms_adamw"),
         torch.optim.AdamW(
             [{"params": others, "weight_decay": 0}, {"params": [classes]}], weight_decay=_DECAY, fused=True
         ),
@@ -59,25 +74,20 @@ def train(
         done, classes.data, states = torch.load(checkpoint, device)
         for part, state in zip(parts, states, strict=True):
             part.load_state_dict(state)
-    elif fine_tune:
-        _class_means(network, examples, classes)
+    elif trained:
+        network.renormalise(torch.from_numpy(examples.batch(max(BATCH, 256)).bands).to(device))
+        _class_means(network, examples, classes, precision)
 
+    network.train(steps >= _FEWEST_TO_NORMALISE or not trained)
     for step in progress(range(done, steps), "embedder"):
-        pace = min((step + 1) / 50, 1, (1 - step / steps) / 0.8) * (_FINE_TUNING if fine_tune else 1)
-        margin = _MARGIN * (1 if fine_tune else min(1, 4 * step / steps))
-        examples.half_hops = HALF_HOPS if fine_tune or step >= _DENSE_SHARE * steps else 2
-        bands, labels = (torch.from_numpy(part).to(device) for part in examples.batch(BATCH))
-        pieces = bands.to(precision).split(_MICRO_BATCH if device.type == "cpu" else BATCH)
-        directions = functional.normalize(classes).to(precision)
-        shared = directions.detach().requires_grad_()
-        for piece, truth in zip(pieces, labels.chunk(len(pieces)), strict=True):
-            cosines = (functional.normalize(network(piece)).to(precision) @ shared.T).float()
-            cosines[torch.arange(len(truth)), truth] -= margin
-            functional.cross_entropy(_SHARPNESS * cosines, truth).backward()
-        directions.backward(shared.grad)
-        for optimiser, rate in zip(optimisers, (_MATRIX_RATE, _OTHER_RATE), strict=True):
-            for group in optimiser.param_groups:
-                group["lr"] = rate * pace
+        pace = min((step + 1) / 100, 1, (1 - step / steps) / 0.8)
+        batch = [torch.from_numpy(part).to(device) for part in examples.batch(BATCH)]
+        batch[0] = batch[0].to(precision)
+        margin = _MARGIN * (1 if trained else min(1, 4 * step / steps))
+        _backward(network, classes, batch, margin, _MICRO_BATCH if device.type == "cpu" else BATCH)
+        for optimiser in optimisers:
+            for group in optimiser.param_groups:  # The classes are always new, so they keep the full rate.
+                group["lr"] = _RATE * pace * (1 if group["params"][0] is classes else rate)
             optimiser.step()
             optimiser.zero_grad()
         if (step + 1) % _CHECKPOINT_STEPS == 0 or step + 1 == steps:
