@@ -16,14 +16,15 @@ import soxr
 from threadpoolctl import threadpool_limits
 
 import sets
-from voxsieve import Audio, model_file, query
-from voxsieve.audio import RATE, read, recordings_in
-from voxsieve.evidence import SCORES, Probe
-from voxsieve.model import Model
+from voxsieve import Audio, model_file
+from voxsieve.audio.samples import RATE, read, recordings_in
+from voxsieve.model.model import Model
 from voxsieve.options import QueryOptions
-from voxsieve.roster import Roster
+from voxsieve.search import query
+from voxsieve.search.index import Roster
+from voxsieve.search.rescoring import SCORES, Probe
 from voxsieve_train import calibrate, trials
-from voxsieve_train.augment import Augmenter
+from voxsieve_train.augment.augmenter import Augmenter
 from voxsieve_train.bulk import enrol
 from voxsieve_train.corpus import Held
 from voxsieve_train.evaluation.identification import evaluate

@@ -17,7 +17,7 @@ import soxr
 
 from voxsieve import Audio, Gallery
 from voxsieve.arrays import Floats
-from voxsieve.audio import RATE, Source, read
+from voxsieve.audio.samples import RATE, Source, read
 
 Form = Callable[[Floats, Path], Source]  # From samples at RATE and a folder to write in.
 

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 import sets
 from voxsieve import Audio, Gallery, model_file
-from voxsieve.audio import RATE
+from voxsieve.audio.samples import RATE
 from voxsieve.options import QueryOptions
 from voxsieve_train.bulk import enrol
 from voxsieve_train.corpus import Held

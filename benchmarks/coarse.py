@@ -8,10 +8,10 @@ import numpy as np
 
 import sets
 from voxsieve import model_file
-from voxsieve.query import FULL_EFFORT
-from voxsieve.reduction import Reduction
-from voxsieve.simd import LANES, load, splat, total
-from voxsieve.stopwatch import Stopwatch
+from voxsieve.budget.bench import Stopwatch
+from voxsieve.kernels.simd import LANES, load, splat, total
+from voxsieve.search.query import FULL_EFFORT
+from voxsieve.speakers.lower_order import Reduction
 
 
 @numba.njit(fastmath=True)

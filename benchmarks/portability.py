@@ -15,9 +15,16 @@ from voxsieve import model_file
 from voxsieve_train.bulk import enrol
 
 VECTOR_INSTRUCTIONS = """import re, sys
-from voxsieve import compensation, gmm, linear, model_file, prescreen, rescoring, spectrum, warming
-warming.warm(model_file.load(sys.argv[1]))
-for kernel in (spectrum._powers, gmm._align, rescoring._llr, linear.project, compensation.inner_products,
+from voxsieve.model import nap
+from voxsieve.model import gmm
+from voxsieve.kernels import linalg
+from voxsieve import model_file
+from voxsieve.search import prescreen
+from voxsieve.search import llr
+from voxsieve.frontend import spectrum
+from voxsieve.gallery import warm_up
+warm_up.warm(model_file.load(sys.argv[1]))
+for kernel in (spectrum._powers, gmm._align, llr._llr, linalg.project, nap.inner_products,
                prescreen._similarities, prescreen._nearest_codes):
     code = next(iter(kernel.inspect_asm().values()))
     counts = {name: len(re.findall(name + r"\\s+v\\d+\\.(?:4s|16b)", code)) for name in ("fmla", "cnt")}

@@ -20,28 +20,32 @@ from pathlib import Path
 import numpy as np
 
 import sets
-from voxsieve import enrolment, model_file, prescreen, query, template
-from voxsieve.bits import Layout
-from voxsieve.evidence import Probe
-from voxsieve.model import Model
+from voxsieve import model_file
+from voxsieve.budget.bench import Stopwatch
+from voxsieve.model.model import Model
+from voxsieve.model.statistics import Statistics
 from voxsieve.options import SHORTLIST
-from voxsieve.roster import Roster, Speaker
-from voxsieve.statistics import Statistics
-from voxsieve.stopwatch import Stopwatch
+from voxsieve.search import prescreen, query
+from voxsieve.search.index import Roster, Speaker
+from voxsieve.search.rescoring import Probe
+from voxsieve.speakers import enrolment, template
+from voxsieve.speakers.bits import Layout
 from voxsieve_train.bulk import enrol
 from voxsieve_train.corpus import read_corpus
 
 SIZES = (338, 1000, 10_000, 100_000)
 # It runs as its own process, which then holds only what a board's would.
 ASKING = """import json, sys, time, pathlib, numpy
-from voxsieve import Gallery, audio, stopwatch
-start, timed, gallery = time.perf_counter(), stopwatch.Stopwatch(), Gallery(sys.argv[1])
+from voxsieve import Gallery
+from voxsieve.audio import samples as audio
+from voxsieve.budget import bench
+start, timed, gallery = time.perf_counter(), bench.Stopwatch(), Gallery(sys.argv[1])
 paths = sorted(pathlib.Path(sys.argv[2]).glob("*/*"), key=lambda path: path.name)
 gallery.identify(paths[0])
 first_s = time.perf_counter() - start
 for path in paths:
     timed("query", gallery.identify, audio.read(path))
-memory_mb = stopwatch.peak_memory_mb()
+memory_mb = bench.peak_memory_mb()
 for turn in range(3):
     timed("enroll", gallery.enroll, "one more", [audio.read(paths[0]), audio.read(paths[0])])
     timed("remove", gallery.remove, "one more")

@@ -17,7 +17,7 @@ import numpy as np
 
 from streaming import enrolled, probes, right
 from voxsieve import Audio, Gallery
-from voxsieve.audio import RATE
+from voxsieve.audio.samples import RATE
 from voxsieve_bridge import Client
 from voxsieve_bridge.codec import Decoder, encode
 from voxsieve_bridge.protocol import CODECS

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
-from voxsieve import Audio, Gallery, transfer
-from voxsieve.roster import Speaker
+from voxsieve import Audio, Gallery
+from voxsieve.search.index import Speaker
+from voxsieve.storage import export
 from voxsieve_train.corpus import Held, read_corpus
 
 SETS = ("books", "digits", "home", "phones", "rooms", "words")
@@ -42,10 +43,10 @@ def by_speaker(speech: Path, name: str, part: str) -> dict[str, list[Audio]]:
 
 def gallery_of(path: Path, model_content: bytes, speakers: Iterable[Speaker]) -> Gallery:
     """A gallery file of speakers from `bulk.enrol`, by way of an export."""
-    transfer.write(path, model_content, speakers)
+    export.write(path, model_content, speakers)
     gallery = Gallery(path, create=True, model=model_content)
     gallery.import_from(path)
-    for part in transfer.paths(path):
+    for part in export.paths(path):
         part.unlink()
     return gallery
 

@@ -17,8 +17,8 @@ import soxr
 import sets
 from peers import add_peer_options, open_peers
 from voxsieve import Audio, Gallery, model_file
-from voxsieve.audio import RATE
-from voxsieve.stopwatch import Stopwatch
+from voxsieve.audio.samples import RATE
+from voxsieve.budget.bench import Stopwatch
 from voxsieve_train.bulk import enrol
 
 BARE_NUMBA = """import numba, numpy

@@ -21,7 +21,7 @@ from voxsieve_train.corpus import read_corpus
 from voxsieve_train.store import decode
 
 FRAMES, ORDER = 500_000, 256
-TRAINING = """import sys; from voxsieve.stopwatch import peak_memory_mb; from voxsieve_train.cli import main
+TRAINING = """from voxsieve.budget.bench import peak_memory_mb; from voxsieve_train.cli import main
 assert main() == 0; print(peak_memory_mb())"""
 
 

@@ -7,9 +7,9 @@ from voxsieve.errors import VoxsieveError
 from voxsieve.results import Candidate, Enrolment, Plan, Result, SiteReport
 
 if TYPE_CHECKING:
-    from voxsieve.audio import Audio
-    from voxsieve.gallery import Gallery
-    from voxsieve.stream import Listener, Utterance
+    from voxsieve.audio.samples import Audio
+    from voxsieve.gallery.gallery import Gallery
+    from voxsieve.live.listener import Listener, Utterance
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,7 +26,12 @@ __all__ = [
 ]
 
 # These load NumPy, which `--help` has no need of.
-_LAZY = {"Audio": "audio", "Gallery": "gallery", "Listener": "stream", "Utterance": "stream"}
+_LAZY = {
+    "Audio": "audio.samples",
+    "Gallery": "gallery.gallery",
+    "Listener": "live.listener",
+    "Utterance": "live.utterance",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -3,8 +3,8 @@
 import argparse
 from collections.abc import Sequence
 
-from voxsieve import __version__, console
-from voxsieve.commands import ask, bench, demo, listen, speakers, transfer
+from voxsieve import __version__
+from voxsieve.commands import ask, bench, console, demo, listen, speakers, transfer
 
 
 def main(argv: Sequence[str] | None = None) -> int:

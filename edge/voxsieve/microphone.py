@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from voxsieve.audio import Audio
-from voxsieve.console import note
-from voxsieve.guidance import ENOUGH_SPEECH_S
-from voxsieve.live import MicrophoneError
-from voxsieve.progress_line import ProgressLine
-from voxsieve.recorder import Recorder
+from voxsieve.audio.samples import Audio
+from voxsieve.commands.console import note
+from voxsieve.commands.progress_line import ProgressLine
+from voxsieve.gallery.enrolment_checks import ENOUGH_SPEECH_S
+from voxsieve.live.recorder import Recorder
+from voxsieve.live.utterance import MicrophoneError
 
 if TYPE_CHECKING:
-    from voxsieve.gallery import Gallery
+    from voxsieve.gallery.gallery import Gallery
 
 _MOST_CHANNELS = 2  # An I²S microphone fills one of two, and either may be the one.
 _LATENCY_S = 0.4  # PortAudio's buffer. It wakes up about four times in this span.

@@ -9,21 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from voxsieve import archive
 from voxsieve.arrays import ALIGN, padded
-from voxsieve.compensation import Channels
-from voxsieve.decision import RATE_DECADES, Calibration
-from voxsieve.embedder import Embedder
 from voxsieve.errors import FormatError
-from voxsieve.evidence import EVIDENCE
-from voxsieve.files import replacing
-from voxsieve.gmm import Gmm
-from voxsieve.model import Model
+from voxsieve.model.embedder import Embedder
+from voxsieve.model.gmm import Gmm
+from voxsieve.model.model import Model
+from voxsieve.model.nap import Channels
+from voxsieve.search.decision import RATE_DECADES, Calibration
+from voxsieve.search.rescoring import EVIDENCE
 from voxsieve.settings import MAX_ORDER, FrontEndSettings, MatchSettings
+from voxsieve.storage import npz
+from voxsieve.storage.atomic import replacing
 from voxsieve_models import shipped
 
 VERSION = 1
-MAX_BYTES = archive.MAX_ARRAY_BYTES
+MAX_BYTES = npz.MAX_ARRAY_BYTES
 _PARTS = ("gmm", "channels", "embedder", "calibration")
 
 
@@ -59,9 +59,7 @@ def to_bytes(model: Model) -> bytes:
                 f"{name}_{field.name}": getattr(part, field.name) for field in fields(part) if field.init
             }
     file = io.BytesIO()
-    archive.write(
-        file, "model", VERSION, {"front": asdict(model.front), "match": asdict(model.match)}, arrays
-    )
+    npz.write(file, "model", VERSION, {"front": asdict(model.front), "match": asdict(model.match)}, arrays)
     return file.getvalue()
 
 
@@ -78,8 +76,8 @@ _LABEL = "the model"
 
 @lru_cache(2)
 def _parsed(content: bytes) -> Model:
-    reader = archive.reader(io.BytesIO(content), _LABEL, "model", VERSION)
-    with archive.checking(_LABEL):
+    reader = npz.reader(io.BytesIO(content), _LABEL, "model", VERSION)
+    with npz.checking(_LABEL):
         front, match = FrontEndSettings(**reader.header["front"]), MatchSettings(**reader.header["match"])
         gmm = _gmm(reader, front.dimensions)
         width = padded(front.dimensions)
@@ -101,13 +99,13 @@ def _require(condition: Any, otherwise: str) -> None:
         raise ValueError(otherwise)
 
 
-def _floats(reader: archive.Reader, name: str, *shape: int | None) -> Any:
+def _floats(reader: npz.Reader, name: str, *shape: int | None) -> Any:
     values = reader.array(name, np.float32, shape)
     _require((np.abs(values) < 1e9).all(), f"{name} is out of range")
     return values
 
 
-def _gmm(reader: archive.Reader, dimensions: int) -> Gmm:
+def _gmm(reader: npz.Reader, dimensions: int) -> Gmm:
     weights = _floats(reader, "gmm_weights", None)
     _require(0 < len(weights) <= MAX_ORDER, f"its order is not from 1 to {MAX_ORDER}")
     means, variances = (
@@ -117,7 +115,7 @@ def _gmm(reader: archive.Reader, dimensions: int) -> Gmm:
     return Gmm(weights, means, variances)
 
 
-def _calibration(reader: archive.Reader) -> Calibration:
+def _calibration(reader: npz.Reader) -> Calibration:
     sizes, width = _floats(reader, "calibration_sizes", None), len(EVIDENCE)
     _require(sizes[0] == 1 and (np.diff(sizes) > 0).all(), "its gallery sizes do not rise from 1")
     gains = _floats(reader, "calibration_gains", len(sizes), None)
@@ -133,7 +131,7 @@ def _calibration(reader: archive.Reader) -> Calibration:
     )
 
 
-def _embedder(reader: archive.Reader, bands: int) -> Embedder:
+def _embedder(reader: npz.Reader, bands: int) -> Embedder:
     centres, bias = _floats(reader, "embedder_centres", None, None), _floats(reader, "embedder_bias", None)
     size = len(bias)
     planes, cohort = (

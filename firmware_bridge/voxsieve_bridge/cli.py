@@ -8,10 +8,10 @@ from dataclasses import asdict
 from threading import Event
 from typing import Any
 
-from voxsieve import console
+from voxsieve.commands import console
 from voxsieve.commands.listen import emit_utterance
+from voxsieve.commands.progress_line import ProgressLine
 from voxsieve.errors import AudioError, OptionError
-from voxsieve.progress_line import ProgressLine
 from voxsieve.results import Result
 from voxsieve_bridge.client import Client
 from voxsieve_bridge.port import Port
@@ -105,7 +105,7 @@ def _serve(args: argparse.Namespace) -> int:
     stop = Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
-    from voxsieve.gallery import Gallery
+    from voxsieve.gallery.gallery import Gallery
     from voxsieve_bridge.server import TICK_S, serve
 
     with (

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Self
 
 from voxsieve.errors import OptionError
-from voxsieve.live import Utterance
+from voxsieve.live.utterance import Utterance
 from voxsieve.names import checked
 from voxsieve.results import Enrolment, Result
 from voxsieve_bridge import payloads
@@ -28,7 +28,7 @@ from voxsieve_bridge.protocol import (
 )
 
 if TYPE_CHECKING:
-    from voxsieve.audio import Source as Clip
+    from voxsieve.audio.samples import Source as Clip
     from voxsieve_bridge.upload import Upload
 
 _HOLD_MS = 500

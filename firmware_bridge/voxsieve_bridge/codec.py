@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
-from voxsieve.audio import RATE
+from voxsieve.audio.samples import RATE
 from voxsieve.errors import AudioError
 from voxsieve_bridge.protocol import Source
 

@@ -8,7 +8,7 @@ from voxsieve.errors import (
     UnknownSpeakerError,
     VoxsieveError,
 )
-from voxsieve.live import MicrophoneError
+from voxsieve.live.utterance import MicrophoneError
 from voxsieve_bridge.protocol import Reply, Status
 
 

@@ -9,10 +9,10 @@ from typing import Any, Protocol
 
 from voxsieve import __version__
 from voxsieve.errors import EmptyGalleryError, UnknownSpeakerError, VoxsieveError
-from voxsieve.gallery import Gallery
+from voxsieve.gallery.gallery import Gallery
+from voxsieve.live.listener import Listener
+from voxsieve.live.recorder import Recorder
 from voxsieve.names import checked
-from voxsieve.recorder import Recorder
-from voxsieve.stream import Listener
 from voxsieve_bridge import jobs, payloads
 from voxsieve_bridge.errors import ChangesRefusedError, NoJobError, ProtocolError
 from voxsieve_bridge.payloads import Answer, BoardInfo, Start

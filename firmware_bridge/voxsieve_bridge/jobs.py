@@ -8,13 +8,13 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from voxsieve.audio import MIN_RATE, Audio
+from voxsieve.audio.samples import MIN_RATE, Audio
 from voxsieve.errors import AudioError, TooLittleSpeechError
-from voxsieve.gallery import Gallery
-from voxsieve.live import PATIENCE_S, Utterance
-from voxsieve.recorder import Recorder
+from voxsieve.gallery.gallery import Gallery
+from voxsieve.live.listener import Listener
+from voxsieve.live.recorder import Recorder
+from voxsieve.live.utterance import PATIENCE_S, Utterance
 from voxsieve.results import Enrolment, Result
-from voxsieve.stream import Listener
 from voxsieve_bridge.codec import Decoder
 from voxsieve_bridge.errors import ProtocolError
 from voxsieve_bridge.payloads import NUMBER, Answer, Start, pack_enrolment, pack_result

@@ -9,9 +9,9 @@ from threading import Event
 from typing import Any
 
 from voxsieve import microphone
-from voxsieve.console import note
-from voxsieve.gallery import Gallery
-from voxsieve.live import MicrophoneError
+from voxsieve.commands.console import note
+from voxsieve.gallery.gallery import Gallery
+from voxsieve.live.utterance import MicrophoneError
 from voxsieve_bridge.errors import LinkError
 from voxsieve_bridge.handlers import Handlers
 from voxsieve_bridge.port import Port

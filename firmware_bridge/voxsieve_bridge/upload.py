@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from voxsieve import audio
 from voxsieve.arrays import Floats
+from voxsieve.audio.samples import RATE, Source, as_audio, to_mono
 from voxsieve.errors import AudioError, TooLittleSpeechError
 from voxsieve_bridge.codec import encode
 from voxsieve_bridge.protocol import MAX_AUDIO_BYTES, MAX_AUDIO_S, MAX_RECORDINGS, Source
@@ -12,13 +12,13 @@ from voxsieve_bridge.protocol import MAX_AUDIO_BYTES, MAX_AUDIO_S, MAX_RECORDING
 class Upload:
     """Whatever is wrong with the recordings is raised here, before anything is sent."""
 
-    rate = audio.RATE
+    rate = RATE
 
-    def __init__(self, clips: Iterable[audio.Source], *, whole: bool) -> None:
+    def __init__(self, clips: Iterable[Source], *, whole: bool) -> None:
         """`whole` says that the board must take all of it, as in an enrolment."""
         self._recordings: list[Floats] = []
         for clip in clips:
-            self._recordings.append(audio.to_mono(audio.as_audio(clip)))
+            self._recordings.append(to_mono(as_audio(clip)))
             seconds = sum(map(len, self._recordings)) / self.rate
             if whole and (seconds > MAX_AUDIO_S or len(self._recordings) > MAX_RECORDINGS):
                 raise AudioError(

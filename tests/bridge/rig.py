@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from voxsieve.audio import RATE
-from voxsieve.live import MicrophoneError
+from voxsieve.audio.samples import RATE
+from voxsieve.live.utterance import MicrophoneError
 from voxsieve_bridge.framing import Deframer, frame
 from voxsieve_bridge.handlers import Handlers
 from voxsieve_bridge.port import Port

@@ -11,9 +11,9 @@ import pytest
 
 from bridge import rig
 from bridge.rig import Event
-from voxsieve.audio import RATE, Audio
+from voxsieve.audio.samples import RATE, Audio
 from voxsieve.errors import UnknownSpeakerError
-from voxsieve.live import Utterance
+from voxsieve.live.utterance import Utterance
 from voxsieve.results import Candidate, Enrolment, Result
 from voxsieve_bridge import BoardInfo, Client, handlers
 from voxsieve_bridge.framing import Deframer, frame

@@ -6,7 +6,7 @@ import pytest
 
 from bridge import rig
 from voxsieve import Audio
-from voxsieve.audio import read, to_mono
+from voxsieve.audio.samples import read, to_mono
 from voxsieve_bridge import Client
 from voxsieve_bridge.port import Port
 

@@ -3,11 +3,11 @@ import pytest
 
 from live.voices import conversation, monologue
 from voxsieve import Gallery, Listener
-from voxsieve.audio import RATE
+from voxsieve.audio.samples import RATE
 from voxsieve.errors import TooLittleSpeechError
-from voxsieve.guidance import ENOUGH_SPEECH_S
-from voxsieve.live import PATIENCE_S
-from voxsieve.recorder import Recorder
+from voxsieve.gallery.enrolment_checks import ENOUGH_SPEECH_S
+from voxsieve.live.recorder import Recorder
+from voxsieve.live.utterance import PATIENCE_S
 
 
 def test_each_utterance_gets_its_speaker_whatever_the_chunks(gallery, voices):

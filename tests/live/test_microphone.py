@@ -16,12 +16,12 @@ import soundfile
 
 from live.voices import COMMANDS, conversation
 from voxsieve import microphone
-from voxsieve.live import MicrophoneError
+from voxsieve.live.utterance import MicrophoneError
 from voxsieve_bridge import Client
 from voxsieve_bridge.simulation import SimulatedLine
 
-ENROL = """import sys, voxsieve.guidance
-voxsieve.guidance.ENOUGH_SPEECH_S = 3.5  # The sink plays in real time.
+ENROL = """import sys, voxsieve.gallery.enrolment_checks
+voxsieve.gallery.enrolment_checks.ENOUGH_SPEECH_S = 3.5  # The sink plays in real time.
 from voxsieve.cli import main
 sys.exit(main(sys.argv[1:]))"""
 

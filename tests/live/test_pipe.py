@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 
 from live.voices import COMMANDS, conversation
 from voxsieve import VoxsieveError
-from voxsieve.audio import full_scale
+from voxsieve.audio.samples import full_scale
 from voxsieve.cli import main
-from voxsieve.pipe import Pipe
-from voxsieve.segmenter import check_stream
+from voxsieve.live.pipe import Pipe
+from voxsieve.live.segmenter import check_stream
 
 SAMPLES = np.random.default_rng(0).uniform(-1, 1, (1001, 2))
 

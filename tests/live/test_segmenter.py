@@ -6,10 +6,10 @@ import soxr
 from scipy.signal import lfilter
 
 from live.voices import conversation
-from voxsieve.audio import RATE
+from voxsieve.audio.samples import RATE
 from voxsieve.errors import AudioError, OptionError
-from voxsieve.noise_floor import NoiseFloor
-from voxsieve.segmenter import MAX_UTTERANCE_S, Segmenter
+from voxsieve.live.noise_floor import NoiseFloor
+from voxsieve.live.segmenter import MAX_UTTERANCE_S, Segmenter
 
 
 def cut(samples, rate=RATE, sizes=None, **options):

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from voxsieve.audio import RATE, read, to_mono
+from voxsieve.audio.samples import RATE, read, to_mono
 
 COMMANDS = Path(sys.executable).parent
 

@@ -5,10 +5,11 @@ import re
 import numpy as np
 import pytest
 
-from voxsieve import Audio, Gallery, costs, planner
-from voxsieve.audio import read
+from voxsieve import Audio, Gallery
+from voxsieve.audio.excerpt import excerpt
+from voxsieve.audio.samples import read
+from voxsieve.budget import planner, profile
 from voxsieve.errors import OptionError
-from voxsieve.excerpt import excerpt
 from voxsieve.options import QueryOptions
 
 
@@ -56,7 +57,7 @@ def test_the_profile_is_measured_once_for_a_machine(demo_file, demo_clips, monke
     clip = demo_clips / "probe" / "john" / "1.opus"
     with Gallery(demo_file) as gallery:
         first = gallery.identify(clip, budget_ms=1e6)
-    monkeypatch.delattr(costs.Profile, "_measure")
+    monkeypatch.delattr(profile.Profile, "_measure")
     with Gallery(demo_file) as gallery:
         assert gallery.identify(clip, budget_ms=1e6) == first
 

@@ -135,7 +135,7 @@ def test_queries_work_where_nothing_is_writable(demo_file, john, tmp_path):
     assert python(MAIN, "warm").returncode == 0
     script = """for d in "$1" "$2"; do mount --bind "$d" "$d" && mount -o remount,bind,ro "$d" || exit 9; done
 shift 2; exec "$@" """
-    code = """import sys; from voxsieve.cli import main; from voxsieve.spectrum import _powers
+    code = """import sys; from voxsieve.cli import main; from voxsieve.frontend.spectrum import _powers
 status = main(); print("compiled:", len(_powers.stats.cache_misses)); sys.exit(status)"""
     folders = [Path(voxsieve.__file__).parent, tmp_path]
     command = [sys.executable, "-c", code, "identify", john, "--budget-ms", "1000", "--gallery", demo_file]

@@ -14,8 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from voxsieve import Audio, Gallery, VoxsieveError, model_file, transfer
-from voxsieve.audio import read
+from voxsieve import Audio, Gallery, VoxsieveError, model_file
+from voxsieve.audio.samples import read
+from voxsieve.storage.export import Export
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -74,8 +75,8 @@ def whole(path):
 
 
 def exported(stem):
-    with transfer.Export(stem) as export:
-        return {speaker.name for speaker in export.speakers()}
+    with Export(stem) as opened:
+        return {speaker.name for speaker in opened.speakers()}
 
 
 def test_200_kills_lose_no_confirmed_speaker(demo_file, tmp_path, clip, export):

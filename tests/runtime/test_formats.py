@@ -15,8 +15,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from voxsieve import Gallery, VoxsieveError, model_file, transfer
+from voxsieve import Gallery, VoxsieveError, model_file
 from voxsieve.errors import FormatError, GalleryError, WriteError
+from voxsieve.storage import export
 
 V1 = Path(__file__).parent / "formats" / "1"
 
@@ -42,7 +43,7 @@ def test_an_export_imports_with_the_same_answers(demo_gallery, demo_clips, tmp_p
 def test_an_export_takes_at_most_16_kb_a_speaker(demo_gallery, tmp_path):
     def size(stem):
         demo_gallery.export(tmp_path / stem)
-        return sum(path.stat().st_size for path in transfer.paths(tmp_path / stem))
+        return sum(path.stat().st_size for path in export.paths(tmp_path / stem))
 
     with_both = size("both")
     demo_gallery.remove("john")
@@ -121,8 +122,8 @@ def with_header(content, **fields):
 def read_export(folder, npz=None, bits=None):
     for content, name in ((npz, "export.npz"), (bits, "export.bits")):
         (folder / name).write_bytes((V1 / name).read_bytes() if content is None else content)
-    with transfer.Export(folder / "export") as export:
-        return [(s.name, s.template.tobytes(), s.bits.tobytes()) for s in export.speakers()]
+    with export.Export(folder / "export") as opened:
+        return [(s.name, s.template.tobytes(), s.bits.tobytes()) for s in opened.speakers()]
 
 
 def test_a_file_from_a_newer_version_says_so(tmp_path, demo_file):

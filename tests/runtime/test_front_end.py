@@ -6,8 +6,8 @@ from statistics import NormalDist
 import numpy as np
 import pytest
 
-from voxsieve.audio import read, to_mono
-from voxsieve.features import WARP_FRAMES, front_end
+from voxsieve.audio.samples import read, to_mono
+from voxsieve.frontend.features import WARP_FRAMES, front_end
 from voxsieve.settings import PRESETS, FrontEndSettings
 
 

@@ -3,15 +3,18 @@
 import numpy as np
 import pytest
 
-from voxsieve import embedder, linear, prescreen, traits
 from voxsieve.arrays import pad_rows, quantise
-from voxsieve.bits import Layout
-from voxsieve.compensation import Channels, inner_products
-from voxsieve.decimation import parse
 from voxsieve.errors import OptionError
-from voxsieve.gmm import Gmm
-from voxsieve.rescoring import llr
-from voxsieve.statistics import Statistics
+from voxsieve.frontend.decimation import parse
+from voxsieve.kernels import linalg
+from voxsieve.model import embedder
+from voxsieve.model.gmm import Gmm
+from voxsieve.model.nap import Channels, inner_products
+from voxsieve.model.statistics import Statistics
+from voxsieve.search import prescreen
+from voxsieve.search.llr import llr
+from voxsieve.speakers import quality
+from voxsieve.speakers.bits import Layout
 
 SHAPES = [(16, 39, 1), (21, 5, 17), (64, 48, 100)]  # Order, dimensions, frames.
 
@@ -102,9 +105,9 @@ def test_compensation_removes_the_channel_directions(rng):
 @pytest.mark.parametrize("rows", [0, 1, 6])
 def test_matrix_products(rng, rows):
     left, right, vector = floats(rng.normal(size=(rows, 11)), rng.normal(size=(9, 32)), rng.normal(size=48))
-    np.testing.assert_allclose(linear.product(left, right), left[:, :9] @ right, atol=1e-5)
+    np.testing.assert_allclose(linalg.product(left, right), left[:, :9] @ right, atol=1e-5)
     codes = rng.integers(-127, 128, (4 * rows, 48), np.int8)
-    np.testing.assert_allclose(linear.project(codes, vector), codes @ vector, atol=1e-3)
+    np.testing.assert_allclose(linalg.project(codes, vector), codes @ vector, atol=1e-3)
 
 
 def test_pooling_and_projection(rng):
@@ -125,7 +128,7 @@ def test_pooling_and_projection(rng):
 def test_crowding_is_the_mean_of_the_nearest_cosines(rng):
     cohort, (vector,) = rng.integers(-127, 128, (64, 16), np.int8), floats(rng.normal(size=16))
     expected = np.sort(cohort / 127 @ vector / np.linalg.norm(vector))[-16:].mean()
-    assert traits._crowding(cohort, vector) == pytest.approx(expected, abs=1e-4)
+    assert quality._crowding(cohort, vector) == pytest.approx(expected, abs=1e-4)
 
 
 def filled_screen(rng, layout, speakers):

@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from voxsieve import bits, enrolment, model_file, query, template
-from voxsieve.audio import read
-from voxsieve.evidence import EVIDENCE, evidence
-from voxsieve.reduction import Reduction
-from voxsieve.roster import Roster, Speaker
+from voxsieve import model_file
+from voxsieve.audio.samples import read
+from voxsieve.search import query
+from voxsieve.search.index import Roster, Speaker
+from voxsieve.search.rescoring import EVIDENCE, evidence
+from voxsieve.speakers import bits, enrolment, template
+from voxsieve.speakers.lower_order import Reduction
 
 
 @pytest.fixture(scope="module")

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 
-from voxsieve import Audio, planner, query
+from voxsieve import Audio
+from voxsieve.budget import planner
 from voxsieve.options import QueryOptions
-from voxsieve.roster import Roster
+from voxsieve.search import query
+from voxsieve.search.index import Roster
 from voxsieve_train.bulk import enrol
 from voxsieve_train.corpus import Held, read_corpus
 from voxsieve_train.evaluation.households import Naming

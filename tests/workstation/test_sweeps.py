@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 
-from voxsieve import Audio, enrolment, query
-from voxsieve.roster import Roster, Speaker
+from voxsieve import Audio
+from voxsieve.search import query
+from voxsieve.search.index import Roster, Speaker
 from voxsieve.settings import PRESETS
+from voxsieve.speakers import enrolment
 from voxsieve_train import store
 from voxsieve_train.background import Recipe
 from voxsieve_train.corpus import read_corpus

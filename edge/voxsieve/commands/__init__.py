@@ -4,10 +4,10 @@ import argparse
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from voxsieve import console
+from voxsieve.commands import console
 
 if TYPE_CHECKING:
-    from voxsieve.gallery import Gallery
+    from voxsieve.gallery.gallery import Gallery
 
 AUDIO_HELP = "WAV, FLAC, MP3, Ogg, Opus or SPHERE files; - is standard input"
 
@@ -25,6 +25,6 @@ def add_command(
 
 
 def open_gallery(args: argparse.Namespace, **options: Any) -> "Gallery":
-    from voxsieve.gallery import Gallery
+    from voxsieve.gallery.gallery import Gallery
 
     return Gallery(console.gallery_path(args), **options)

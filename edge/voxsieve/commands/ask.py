@@ -4,8 +4,7 @@ import argparse
 from dataclasses import asdict
 from typing import Any
 
-from voxsieve import console
-from voxsieve.commands import AUDIO_HELP, add_command, open_gallery
+from voxsieve.commands import AUDIO_HELP, add_command, console, open_gallery
 from voxsieve.errors import AudioError, OptionError
 
 
@@ -51,7 +50,7 @@ def _verify(args: argparse.Namespace) -> int:
 def _calibrate(args: argparse.Namespace) -> int:
     from pathlib import Path
 
-    from voxsieve.audio import recordings_in
+    from voxsieve.audio.samples import recordings_in
 
     if bool(args.audio) == args.reset:
         raise OptionError("give either recordings of strangers or --reset")

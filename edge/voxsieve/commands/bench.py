@@ -6,8 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from voxsieve import console
-from voxsieve.commands import add_command
+from voxsieve.commands import add_command, console
 
 
 def add_parsers(commands: Any) -> None:
@@ -19,12 +18,13 @@ def add_parsers(commands: Any) -> None:
 
 
 def _bench(args: argparse.Namespace) -> int:
-    from voxsieve import Gallery, store
+    from voxsieve import Gallery
+    from voxsieve.storage import database
     from voxsieve_models import DEMO
 
     path = console.gallery_path(args)
     with tempfile.TemporaryDirectory() as folder:
-        stand_in = not (args.gallery or store.exists(path))
+        stand_in = not (args.gallery or database.exists(path))
         with Gallery(Path(folder, "bench.vox") if stand_in else path, create=stand_in) as gallery:
             if stand_in:
                 console.note("There is no gallery yet, so the demo's two synthetic voices stand in.")
@@ -44,8 +44,9 @@ def _bench(args: argparse.Namespace) -> int:
 
 
 def _warm(args: argparse.Namespace) -> int:
-    from voxsieve import model_file, warming
+    from voxsieve import model_file
+    from voxsieve.gallery import warm_up
 
-    warming.warm(model_file.load("default"))
+    warm_up.warm(model_file.load("default"))
     console.emit(args, {"warm": True}, "the kernels are compiled and cached")
     return console.DONE

@@ -5,8 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from voxsieve import console
-from voxsieve.commands import add_command
+from voxsieve.commands import add_command, console
 from voxsieve_models import DEMO
 
 

@@ -7,13 +7,12 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from voxsieve import console
-from voxsieve.commands import add_command, open_gallery
+from voxsieve.commands import add_command, console, open_gallery
 from voxsieve.errors import AudioError, OptionError
-from voxsieve.live import DEFAULT_PAUSE_S, Utterance
+from voxsieve.live.utterance import DEFAULT_PAUSE_S, Utterance
 
 if TYPE_CHECKING:
-    from voxsieve.gallery import Gallery
+    from voxsieve.gallery.gallery import Gallery
 
 
 def add_parsers(commands: Any) -> None:
@@ -59,11 +58,11 @@ def emit_utterance(args: argparse.Namespace, utterance: Utterance) -> None:
 
 
 def _utterances(gallery: "Gallery", args: argparse.Namespace) -> Iterator[Utterance]:
-    from voxsieve.audio import RATE, read
+    from voxsieve.audio.samples import RATE, read
+    from voxsieve.live.listener import Listener
+    from voxsieve.live.pipe import Pipe
+    from voxsieve.live.segmenter import check_stream
     from voxsieve.microphone import Microphone
-    from voxsieve.pipe import Pipe
-    from voxsieve.segmenter import check_stream
-    from voxsieve.stream import Listener
 
     options = console.query_options(args)
     check_stream(

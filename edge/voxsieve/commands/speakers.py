@@ -5,8 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from voxsieve import console
-from voxsieve.commands import AUDIO_HELP, add_command, open_gallery
+from voxsieve.commands import AUDIO_HELP, add_command, console, open_gallery
 from voxsieve.errors import OptionError
 
 
@@ -24,9 +23,10 @@ def add_parsers(commands: Any) -> None:
 
 
 def _enroll(args: argparse.Namespace) -> int:
-    from voxsieve import Gallery, store
-    from voxsieve.audio import Source, read
+    from voxsieve import Gallery
+    from voxsieve.audio.samples import Source, read
     from voxsieve.names import checked
+    from voxsieve.storage import database
 
     if bool(args.audio) == args.mic:
         raise OptionError("give either recordings or --mic")
@@ -40,7 +40,7 @@ def _enroll(args: argparse.Namespace) -> int:
             recordings.append(record_enrolment(gallery, args.device))
         return gallery.enroll(name, recordings, replace=args.replace)
 
-    if not store.exists(console.gallery_path(args)):  # A rehearsal, so that a refusal leaves no gallery.
+    if not database.exists(console.gallery_path(args)):  # A rehearsal, so that a refusal leaves no gallery.
         with (
             tempfile.TemporaryDirectory() as folder,
             Gallery(Path(folder, "g"), create=True, model=args.model) as trial,

@@ -3,8 +3,7 @@
 import argparse
 from typing import Any
 
-from voxsieve import console
-from voxsieve.commands import add_command, open_gallery
+from voxsieve.commands import add_command, console, open_gallery
 
 
 def add_parsers(commands: Any) -> None:
@@ -19,7 +18,7 @@ def add_parsers(commands: Any) -> None:
 
 
 def _export(args: argparse.Namespace) -> int:
-    from voxsieve.transfer import paths
+    from voxsieve.storage.export import paths
 
     with open_gallery(args) as gallery:
         count = gallery.export(args.stem, replace=args.force)
@@ -31,7 +30,7 @@ def _export(args: argparse.Namespace) -> int:
 
 
 def _import(args: argparse.Namespace) -> int:
-    from voxsieve.transfer import Export
+    from voxsieve.storage.export import Export
 
     with Export(args.export) as export:
         for _ in export.speakers():  # Check it all first, so that a damaged export leaves no new gallery.

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from voxsieve.arrays import Floats, padded, quantise
-from voxsieve.audio import HOP, RATE
-from voxsieve.compensation import Channels
-from voxsieve.features import front_end
-from voxsieve.gmm import Gmm
+from voxsieve.audio.samples import HOP, RATE
+from voxsieve.frontend.features import front_end
+from voxsieve.model.gmm import Gmm
+from voxsieve.model.nap import Channels
+from voxsieve.model.statistics import Statistics
 from voxsieve.settings import Preset
-from voxsieve.statistics import Statistics
 from voxsieve_train import em
 from voxsieve_train.augment.augmenter import Augmenter
 from voxsieve_train.batch import in_parallel, progress

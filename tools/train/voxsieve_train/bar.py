@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from voxsieve.decision import RIVALS, TOO_CLOSE
-from voxsieve.evidence import EVIDENCE, PAIRWISE
 from voxsieve.options import STRANGER_RATE
+from voxsieve.search.decision import RIVALS, TOO_CLOSE
+from voxsieve.search.rescoring import EVIDENCE, PAIRWISE
 from voxsieve_train.trials import Trials
 
 _QUERIES, _HOUSEHOLDS = 10000, 600  # For each set, condition and size.

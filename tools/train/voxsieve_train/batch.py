@@ -8,7 +8,7 @@ from typing import TypeVar
 from joblib import Parallel, delayed, effective_n_jobs
 from tqdm import tqdm
 
-from voxsieve.console import note, printable
+from voxsieve.commands.console import note, printable
 from voxsieve.errors import AudioError
 
 Item = TypeVar("Item")

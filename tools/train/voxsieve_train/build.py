@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from voxsieve.audio import RATE, to_mono
-from voxsieve.console import note
+from voxsieve.audio.samples import RATE, to_mono
+from voxsieve.commands.console import note
 from voxsieve.errors import OptionError
-from voxsieve.features import front_end
-from voxsieve.model import Model
+from voxsieve.frontend.features import front_end
+from voxsieve.model.model import Model
 from voxsieve_train import background, calibrate, trials
 from voxsieve_train.augment.augmenter import Augmenter
 from voxsieve_train.background import Recipe

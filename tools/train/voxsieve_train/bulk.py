@@ -7,15 +7,16 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from voxsieve import enrolment, guidance
-from voxsieve.audio import Audio
-from voxsieve.console import note
-from voxsieve.enrolment import Heard
+from voxsieve.audio.samples import Audio
+from voxsieve.commands.console import note
 from voxsieve.errors import BadNameError, TooLittleSpeechError
-from voxsieve.evidence import Probe
-from voxsieve.model import Model
+from voxsieve.gallery import enrolment_checks
+from voxsieve.model.model import Model
 from voxsieve.names import checked
-from voxsieve.roster import Roster, Speaker
+from voxsieve.search.index import Roster, Speaker
+from voxsieve.search.rescoring import Probe
+from voxsieve.speakers import enrolment
+from voxsieve.speakers.enrolment import Heard
 from voxsieve_train.batch import skipping_bad
 from voxsieve_train.corpus import Clip, CorpusError
 
@@ -32,12 +33,12 @@ def enrol(model: Model, clips: Sequence[Clip], jobs: int = -1, *, warn: bool = F
     """The speakers, sorted by name. `warn` names the recordings that are clipped or of another person."""
 
     def hear(audio: Audio) -> tuple[Heard, Probe | None]:
-        return enrolment.hear(model, audio), guidance.probe_of(model, audio) if warn else None
+        return enrolment.hear(model, audio), enrolment_checks.probe_of(model, audio) if warn else None
 
     nobody = Roster.of(model, [])
     for name, pairs in by_speaker(hear, lambda pair: pair[0], clips, jobs):
         heard, probes = zip(*pairs, strict=True)
-        for warning in guidance.warnings(nobody, name, heard, probes, None) if warn else ():
+        for warning in enrolment_checks.warnings(nobody, name, heard, probes, None) if warn else ():
             _aside(f"warning: {name}: {warning}")
         yield Speaker(name, *enrolment.combine(model, heard))
 
@@ -52,7 +53,7 @@ def by_speaker(
         outputs = [output for _, output in group]
         try:
             name = checked(speaker)
-            guidance.require_enough([heard_in(output) for output in outputs])
+            enrolment_checks.require_enough([heard_in(output) for output in outputs])
         except (BadNameError, TooLittleSpeechError) as error:
             _aside(f"skipped: the speaker {speaker}: {error}")
             continue

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logsumexp, softmax
 
-from voxsieve.decision import RATE_DECADES, Calibration
-from voxsieve.evidence import EVIDENCE, PAIRWISE, SCORES
 from voxsieve.options import STRANGER_RATE
+from voxsieve.search.decision import RATE_DECADES, Calibration
+from voxsieve.search.rescoring import EVIDENCE, PAIRWISE, SCORES
 from voxsieve_train import bar
 from voxsieve_train.bar import Queries, minimise
 from voxsieve_train.batch import progress

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from importlib.util import find_spec
 
-from voxsieve import console
+from voxsieve.commands import console
 from voxsieve_train.commands import assess, training
 
 

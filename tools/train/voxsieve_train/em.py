@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from voxsieve.arrays import Floats, pad_rows
-from voxsieve.gmm import Gmm
-from voxsieve.jit import kernel
-from voxsieve.simd import LANES, exp, load, maximum, splat, store, total
+from voxsieve.kernels.jit import kernel
+from voxsieve.kernels.simd import LANES, exp, load, maximum, splat, store, total
+from voxsieve.model.gmm import Gmm
 
 VARIANCE_FLOOR = 0.01  # Of the variance of all the frames.
 _BLOCK_VALUES = 1 << 17  # Likelihoods in one block: they stay in cache between the two matrix products.

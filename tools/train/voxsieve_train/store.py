@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxsieve.arrays import Floats
-from voxsieve.audio import HOP, RATE, full_scale, to_mono
+from voxsieve.audio.samples import HOP, RATE, full_scale, to_mono
 from voxsieve.errors import AudioError
-from voxsieve.features import front_end
+from voxsieve.frontend.features import front_end
 from voxsieve.settings import FrontEndSettings
 from voxsieve_train.batch import skipping_bad
 from voxsieve_train.corpus import CorpusError, Recording

@@ -8,16 +8,17 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
-from voxsieve import enrolment, query
 from voxsieve.arrays import Floats
-from voxsieve.audio import RATE, Audio
-from voxsieve.decimation import Decimation
+from voxsieve.audio.samples import RATE, Audio
 from voxsieve.errors import TooLittleSpeechError
-from voxsieve.evidence import EVIDENCE, Probe, evidence
-from voxsieve.model import Model
-from voxsieve.query import Effort
-from voxsieve.reduction import MIN_ORDER
-from voxsieve.roster import Roster, Speaker
+from voxsieve.frontend.decimation import Decimation
+from voxsieve.model.model import Model
+from voxsieve.search import query
+from voxsieve.search.index import Roster, Speaker
+from voxsieve.search.query import Effort
+from voxsieve.search.rescoring import EVIDENCE, Probe, evidence
+from voxsieve.speakers import enrolment
+from voxsieve.speakers.lower_order import MIN_ORDER
 from voxsieve_train.augment.augmenter import Augmenter
 from voxsieve_train.augment.channel import Channel
 from voxsieve_train.batch import in_parallel

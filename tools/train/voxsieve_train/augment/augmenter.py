@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from voxsieve.arrays import Floats
-from voxsieve.audio import RATE, read, recordings_in, to_mono
+from voxsieve.audio.rooms import MAX_RESPONSE, coloured_noise, room_response
+from voxsieve.audio.samples import RATE, read, recordings_in, to_mono
 from voxsieve.errors import OptionError
-from voxsieve.simulate import MAX_RESPONSE, coloured_noise, room_response
 from voxsieve_train.augment import codecs, sounds
 from voxsieve_train.augment.channel import Channel, Sound, filtered, stretch
 from voxsieve_train.store import Voice

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 
 from voxsieve.arrays import Floats
-from voxsieve.audio import RATE
+from voxsieve.audio.samples import RATE
 from voxsieve_train.augment import codecs
 from voxsieve_train.augment.sounds import KNOTS_HZ
 

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from voxsieve.arrays import Floats
-from voxsieve.audio import RATE, full_scale
+from voxsieve.audio.samples import RATE, full_scale
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", DeprecationWarning)  # audioop-lts continues it on Python 3.13.

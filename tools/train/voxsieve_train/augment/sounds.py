@@ -3,7 +3,7 @@
 import numpy as np
 
 from voxsieve.arrays import Floats
-from voxsieve.audio import RATE
+from voxsieve.audio.samples import RATE
 
 KNOTS_HZ = 700 * np.expm1(np.linspace(0, np.log1p(RATE / 2 / 700), 96))
 _RIPPLES = np.arange(1, 13)

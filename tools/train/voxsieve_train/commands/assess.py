@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from voxsieve import console
-from voxsieve.commands import add_command
+from voxsieve.commands import add_command, console
 from voxsieve.errors import OptionError
 from voxsieve_train.commands import sweep
 from voxsieve_train.commands.shared import (
@@ -19,7 +18,7 @@ from voxsieve_train.commands.shared import (
 )
 
 if TYPE_CHECKING:
-    from voxsieve.model import Model
+    from voxsieve.model.model import Model
     from voxsieve.options import QueryOptions
     from voxsieve_train.corpus import Recording
 
@@ -52,7 +51,8 @@ def add_parsers(commands: Any) -> None:
 
 
 def _enroll(args: argparse.Namespace) -> int:
-    from voxsieve import model_file, transfer
+    from voxsieve import model_file
+    from voxsieve.storage import export
     from voxsieve_train import bulk
     from voxsieve_train.corpus import read_corpora
 
@@ -60,8 +60,8 @@ def _enroll(args: argparse.Namespace) -> int:
     speakers = bulk.enrol(
         model_file.from_bytes(content, args.model), read_corpora(args.corpus), args.jobs, warn=True
     )
-    count = transfer.write(args.out, content, speakers, replace=args.force)
-    files = [str(path) for path in transfer.paths(args.out)]
+    count = export.write(args.out, content, speakers, replace=args.force)
+    files = [str(path) for path in export.paths(args.out)]
     console.emit(
         args, {"speakers": count, "files": files}, f"enrolled {count} speakers in {' and '.join(files)}"
     )

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from voxsieve import __version__, console
+from voxsieve import __version__
+from voxsieve.commands import console
 
 if TYPE_CHECKING:
     from voxsieve_train.corpus import Recording

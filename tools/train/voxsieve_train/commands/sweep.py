@@ -7,8 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from voxsieve import console
-from voxsieve.commands import add_command
+from voxsieve.commands import add_command, console
 from voxsieve.errors import OptionError
 from voxsieve.settings import MAX_ORDER, PRESETS
 from voxsieve_train.commands import shared

@@ -7,13 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from voxsieve import console
+from voxsieve.commands import console
 from voxsieve.errors import OptionError, WriteError
 from voxsieve.settings import MAX_ORDER, PRESETS, Preset
 from voxsieve_train.commands.shared import add_run_options, count
 
 if TYPE_CHECKING:
-    from voxsieve.model import Model
+    from voxsieve.model.model import Model
 
 _STEPS, _FINE_TUNING_STEPS, _FINE_TUNING_RATE = 13000, 300, 0.03
 
@@ -127,7 +127,7 @@ def _run(args: argparse.Namespace) -> int:
     from threadpoolctl import threadpool_limits
 
     from voxsieve import model_file
-    from voxsieve.files import refuse_existing
+    from voxsieve.storage.atomic import refuse_existing
 
     if not args.force:
         refuse_existing(args.out)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from voxsieve.audio import recordings_in
-from voxsieve.console import note
+from voxsieve.audio.samples import recordings_in
+from voxsieve.commands.console import note
 from voxsieve_train.corpora.recording import CorpusError, Recording, spelled
 
 

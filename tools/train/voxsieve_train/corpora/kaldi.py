@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from voxsieve.console import note
+from voxsieve.commands.console import note
 from voxsieve_train.corpora import text
 from voxsieve_train.corpora.recording import CorpusError, Recording, spelled
 

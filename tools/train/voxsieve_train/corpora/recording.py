@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
-from voxsieve.audio import Audio, read
+from voxsieve.audio.samples import Audio, read
 from voxsieve.errors import VoxsieveError
 
 

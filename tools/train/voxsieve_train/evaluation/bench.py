@@ -5,17 +5,19 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from voxsieve import model_file, planner, query
+from voxsieve import model_file
 from voxsieve.arrays import Floats
-from voxsieve.audio import Audio
-from voxsieve.costs import Profile
-from voxsieve.evidence import Probe, evidence
-from voxsieve.model import Model
+from voxsieve.audio.samples import Audio
+from voxsieve.budget import planner
+from voxsieve.budget.profile import Profile
+from voxsieve.model.model import Model
 from voxsieve.options import QueryOptions
-from voxsieve.query import Effort
 from voxsieve.results import Result
-from voxsieve.roster import Roster, Speaker
-from voxsieve.template import Templates
+from voxsieve.search import query
+from voxsieve.search.index import Roster, Speaker
+from voxsieve.search.query import Effort
+from voxsieve.search.rescoring import Probe, evidence
+from voxsieve.speakers.template import Templates
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from voxsieve.arrays import Floats, Indices
-from voxsieve.decision import Calibration, Verdict
+from voxsieve.search.decision import Calibration, Verdict
 
 NOBODY = -1
 

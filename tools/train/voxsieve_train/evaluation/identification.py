@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from voxsieve.model import Model
+from voxsieve.model.model import Model
 from voxsieve.options import QueryOptions
-from voxsieve.roster import Speaker
+from voxsieve.search.index import Speaker
 from voxsieve_train.corpus import Clip
 from voxsieve_train.evaluation import metrics
 from voxsieve_train.evaluation.households import NOBODY, Naming, tally

@@ -7,9 +7,9 @@ from operator import attrgetter
 import numpy as np
 
 from voxsieve.arrays import Floats, Indices
-from voxsieve.model import Model
+from voxsieve.model.model import Model
 from voxsieve.options import QueryOptions
-from voxsieve.roster import Speaker
+from voxsieve.search.index import Speaker
 from voxsieve_train.batch import skipping_bad
 from voxsieve_train.corpus import Clip, CorpusError
 from voxsieve_train.evaluation import metrics

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxsieve import enrolment
 from voxsieve.arrays import Floats
-from voxsieve.console import note
-from voxsieve.decision import Verdict
-from voxsieve.model import Model
+from voxsieve.commands.console import note
+from voxsieve.model.model import Model
 from voxsieve.options import QueryOptions
-from voxsieve.roster import Speaker
+from voxsieve.search.decision import Verdict
+from voxsieve.search.index import Speaker
+from voxsieve.speakers import enrolment
 from voxsieve_train.batch import skipping_bad
 from voxsieve_train.corpus import CorpusError, Recording
 from voxsieve_train.evaluation.bench import Bench

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from voxsieve.arrays import Floats, Indices
-from voxsieve.audio import HOP, RATE
-from voxsieve.features import HALF_HOPS, FrontEnd
+from voxsieve.audio.samples import HOP, RATE
+from voxsieve.frontend.features import HALF_HOPS, FrontEnd
 from voxsieve_train.augment.augmenter import Augmenter
 from voxsieve_train.neural.layout import STRIDE
 from voxsieve_train.store import Voice

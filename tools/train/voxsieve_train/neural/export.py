@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from voxsieve.arrays import Floats, quantise
-from voxsieve.audio import RATE
-from voxsieve.embedder import Embedder
+from voxsieve.audio.samples import RATE
 from voxsieve.errors import OptionError
-from voxsieve.features import FrontEnd
+from voxsieve.frontend.features import FrontEnd
+from voxsieve.model.embedder import Embedder
 from voxsieve_train.augment.augmenter import Augmenter
 from voxsieve_train.batch import progress
 from voxsieve_train.neural import tflite

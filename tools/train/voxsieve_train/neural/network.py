@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from voxsieve.arrays import Floats
-from voxsieve.embedder import POOLING_PRIOR
+from voxsieve.model.embedder import POOLING_PRIOR
 from voxsieve_train.neural.layout import BAND_GROUP, CENTRE_VALUES, CENTRES, EMBEDDING, LAYERS, Layer
 
 

@@ -8,9 +8,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
-from voxsieve.console import note, printable
+from voxsieve.commands.console import note, printable
 from voxsieve.errors import WriteError
-from voxsieve.files import refuse_existing, replacing
+from voxsieve.storage.atomic import refuse_existing, replacing
 from voxsieve_train.report.sections import Plot, Section
 
 PAGE, SCORES = "report.html", "scores.csv"

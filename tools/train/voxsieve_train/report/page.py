@@ -4,7 +4,7 @@ from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from html import escape
 
-from voxsieve.console import printable
+from voxsieve.commands.console import printable
 from voxsieve_train.report.drawing import svg
 from voxsieve_train.report.sections import Plot, Section, Table
 

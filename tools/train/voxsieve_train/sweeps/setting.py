@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from voxsieve import enrolment
 from voxsieve.arrays import Floats
-from voxsieve.audio import to_mono
-from voxsieve.enrolment import Heard
-from voxsieve.model import Model
+from voxsieve.audio.samples import to_mono
+from voxsieve.model.model import Model
+from voxsieve.speakers import enrolment
+from voxsieve.speakers.enrolment import Heard
 from voxsieve_train import bulk
 from voxsieve_train.background import Recipe
 from voxsieve_train.batch import skipping_bad

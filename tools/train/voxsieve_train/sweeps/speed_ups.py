@@ -8,14 +8,14 @@ from operator import attrgetter, itemgetter
 
 import numpy as np
 
-from voxsieve import enrolment
 from voxsieve.arrays import Floats
-from voxsieve.audio import RATE
-from voxsieve.decimation import parse
-from voxsieve.model import Model
-from voxsieve.query import MIN_SPEECH_S
-from voxsieve.rescoring import llr
-from voxsieve.template import Templates
+from voxsieve.audio.samples import RATE
+from voxsieve.frontend.decimation import parse
+from voxsieve.model.model import Model
+from voxsieve.search.llr import llr
+from voxsieve.search.query import MIN_SPEECH_S
+from voxsieve.speakers import enrolment
+from voxsieve.speakers.template import Templates
 from voxsieve_train.batch import in_parallel
 from voxsieve_train.corpus import CorpusError
 from voxsieve_train.evaluation.metrics import Det, same_speaker

@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from voxsieve import enrolment, query
 from voxsieve.arrays import Floats, Indices
-from voxsieve.audio import RATE, Audio
-from voxsieve.evidence import Probe
-from voxsieve.features import Features
-from voxsieve.model import Model
-from voxsieve.rescoring import llr
-from voxsieve.roster import Roster, Speaker
+from voxsieve.audio.samples import RATE, Audio
+from voxsieve.frontend.features import Features
+from voxsieve.model.model import Model
+from voxsieve.search import query
+from voxsieve.search.index import Roster, Speaker
+from voxsieve.search.llr import llr
+from voxsieve.search.rescoring import Probe
 from voxsieve.settings import MatchSettings
-from voxsieve.voiceprint import measure
+from voxsieve.speakers import enrolment
+from voxsieve.speakers.voiceprint import measure
 from voxsieve_train.batch import in_parallel
 from voxsieve_train.evaluation import metrics
 from voxsieve_train.evaluation.metrics import RANKS, Reals

@@ -5,12 +5,12 @@ from itertools import cycle, islice
 
 import numpy as np
 
-from voxsieve import query
-from voxsieve.audio import Audio
-from voxsieve.evidence import Probe
-from voxsieve.model import Model
-from voxsieve.roster import Roster, Speaker
-from voxsieve.stopwatch import Stopwatch
+from voxsieve.audio.samples import Audio
+from voxsieve.budget.bench import Stopwatch
+from voxsieve.model.model import Model
+from voxsieve.search import query
+from voxsieve.search.index import Roster, Speaker
+from voxsieve.search.rescoring import Probe
 from voxsieve_train.batch import progress
 from voxsieve_train.corpus import CorpusError
 from voxsieve_train.report.sections import Cell, Table

@@ -1,0 +1,1 @@
+"""Recordings: decoded, checked, and brought to the form that is analysed."""

@@ -1,0 +1,1 @@
+"""What a query costs on this machine, and how much of it a budget buys."""

@@ -1,0 +1,93 @@
+"""The cost profile: what each effort takes on this machine, measured once and kept in the user's cache."""
+
+import json
+import platform
+import time
+import zlib
+from contextlib import suppress
+from dataclasses import replace
+from hashlib import sha256
+from pathlib import Path
+
+import numpy as np
+import soxr
+from llvmlite.binding import get_host_cpu_name
+from platformdirs import user_cache_path
+
+from voxsieve import __version__
+from voxsieve.audio.samples import RATE, Audio, read
+from voxsieve.budget.planner import LENGTHS_S
+from voxsieve.errors import WriteError
+from voxsieve.search import query
+from voxsieve.search.index import Roster
+from voxsieve.search.query import Effort
+from voxsieve.search.rescoring import Probe
+from voxsieve.storage.atomic import replacing
+from voxsieve_models import DEMO
+
+_RUNS = 9
+
+
+def sample_speech(rate: float = RATE, channels: int = 1, dtype: str = "float32") -> Audio:
+    """About half a minute of the demo's synthetic speech, in the given form."""
+    samples = np.concatenate([read(path).samples for path in sorted(DEMO.glob("enroll/*/*.opus"))])
+    samples = soxr.resample(samples, RATE, rate, "LQ") * (1 if np.dtype(dtype).kind == "f" else 30000)
+    if np.dtype(dtype).kind == "u" or np.dtype(dtype).itemsize == 1:
+        samples = samples / 512 + 64
+    return Audio(np.repeat(samples.astype(dtype)[:, None], channels, axis=1), rate)
+
+
+class Profile:
+    """The costs of queries to one roster, for audio of one form."""
+
+    def __init__(
+        self, roster: Roster, model_content: bytes, form: tuple[float, int, str], fresh: bool = False
+    ) -> None:
+        self._roster, self._form = roster, form
+        self._speech: Audio | None = None
+        machine = __version__, platform.machine(), get_host_cpu_name()
+        key = sha256(
+            repr((machine, zlib.crc32(model_content), size_class(roster), form)).encode()
+        ).hexdigest()[:16]
+        self._path: Path = user_cache_path("voxsieve", appauthor=False) / f"costs-{key}.json"
+        self._times: dict[str, list[float]] = {}
+        if not fresh:
+            with suppress(OSError, ValueError, TypeError, AttributeError):
+                stored = json.loads(self._path.read_bytes()).items()
+                self._times = {k: [float(t) for t in v] for k, v in stored if len(v) == len(LENGTHS_S)}
+
+    def __call__(self, effort: Effort) -> list[float]:
+        roster = self._roster
+        if roster.size <= roster.capacity:  # Then no query under the budget waits for the disk.
+            roster.templates(roster.screen.live.nonzero()[0].tolist(), effort.order)
+        key = repr(effort)
+        if key not in self._times:
+            self._times[key] = [self._measure(replace(effort, audio_s=seconds)) for seconds in LENGTHS_S]
+            with suppress(OSError, WriteError):  # On a read-only disk each process measures for itself.
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                with replacing(self._path) as file:
+                    file.write(json.dumps(self._times).encode())
+        return self._times[key]
+
+    def _measure(self, effort: Effort) -> float:
+        """The CPU time of a query that keeps every frame of its excerpt, in milliseconds."""
+        assert effort.audio_s is not None
+        roster, times, kept = self._roster, [], []
+        self._speech = speech = self._speech or sample_speech(*self._form)
+        for run in range(_RUNS + 1):
+            audio = Audio(speech.samples[run * 7919 :], speech.rate)
+            if roster.size > roster.capacity:
+                roster.forget()
+            start = time.thread_time()
+            probe = query.analyse(roster.at_order(effort.order), audio, effort)
+            if isinstance(probe, Probe):
+                query.search(roster, probe, effort.shortlist)
+                times.append(1000 * (time.thread_time() - start))
+                kept.append(probe.voiceprint.speech_s / effort.audio_s)
+        # The sample has pauses, which cost little. About half of a query grows with the frames that are kept.
+        return float(np.median(times[1:] or [0.0])) / min(1.0, float(np.median(kept or [1.0]))) ** 0.5
+
+
+def size_class(roster: Roster) -> tuple[int, bool]:
+    """Rosters of one class cost about the same."""
+    return round(2 * np.log2(max(roster.size, 1))), roster.size > roster.capacity

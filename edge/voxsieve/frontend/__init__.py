@@ -1,0 +1,1 @@
+"""From samples to frames: one spectrum, speech detection, features and decimation."""

@@ -1,0 +1,74 @@
+"""Which frames are scored: all, one in N, those that differ enough from the last, or a set number."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from voxsieve.arrays import Floats, Indices
+from voxsieve.errors import OptionError
+from voxsieve.kernels.jit import kernel
+
+_ENOUGH = 160  # Frames. Beside an embedder, every second frame beyond these adds next to nothing.
+
+
+@dataclass(frozen=True)
+class Decimation:
+    step: int = 1  # The fixed rate: one frame in this many.
+    threshold: float | None = None  # The variable rate.
+    most: int = 2**31  # The adaptive rate: at most this many frames, evenly spread.
+    automatic: bool = False  # Half of the frames of a longer clip, where an embedder hears them all.
+
+    def __call__(
+        self, frames: Floats, precisions: Floats, embedder: bool = False
+    ) -> tuple[Floats, Floats | None]:
+        """The frames to score, and their weights where those differ.
+
+        `precisions` weighs the dimensions in the variable rate's distance.
+        """
+        frames, runs = np.ascontiguousarray(frames[:: self.step]), None
+        if self.threshold is not None:
+            kept = _changes(frames, precisions, self.threshold**2)
+            frames, runs = frames[kept], np.diff(kept, append=len(frames))
+        most = min(self.most, max(_ENOUGH, len(frames) // 2)) if self.automatic and embedder else self.most
+        if most < len(frames):
+            kept = spread(most, len(frames))
+            frames, runs = frames[kept], None if runs is None else runs[kept]
+        return frames, None if runs is None else (runs / runs.mean()).astype(np.float32)
+
+
+def spread(count: int, among: int) -> Indices:
+    """`count` evenly spaced indices below `among`."""
+    return np.arange(among // 2, count * among, among) // count
+
+
+@lru_cache(64)
+def parse(text: str | None) -> Decimation:
+    if text is None or text == "none":
+        return Decimation(automatic=text is None)
+    kind, _, number = text.partition(":")
+    try:
+        if kind in ("fixed", "adaptive") and 1 <= int(number) < 2**31:
+            return Decimation(step=int(number)) if kind == "fixed" else Decimation(most=int(number))
+        if kind == "variable" and 0 <= float(number) < 1e9:
+            return Decimation(threshold=float(number))
+    except ValueError:
+        pass
+    raise OptionError(
+        f"decimate must be none, fixed:N, adaptive:FRAMES (both from 1) or variable:THRESHOLD, not {text!r}"
+    )
+
+
+@kernel
+def _changes(frames: Floats, precisions: Floats, threshold: float) -> Indices:
+    """The first frame, and each whose weighted squared distance from the last kept passes `threshold`."""
+    kept = np.zeros(len(frames), np.intp)
+    count = 1
+    for t in range(1, len(frames)):
+        distance = np.float32(0)
+        for d in range(len(precisions)):
+            distance += precisions[d] * (frames[t, d] - frames[kept[count - 1], d]) ** 2
+        if distance > threshold:
+            kept[count] = t
+            count += 1
+    return kept[:count]

@@ -1,0 +1,191 @@
+"""The front end: samples in, normalised cepstra and the embedder's log-mel bands out."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from voxsieve.arrays import Floats, Indices, pad_rows, padded
+from voxsieve.frontend.spectrum import BIN_HZ, FilterBank, triangles
+from voxsieve.frontend.vad import Speech, detect, speech_filter
+from voxsieve.kernels.jit import kernel
+from voxsieve.kernels.linalg import mean_of, product
+from voxsieve.kernels.simd import LANES, load, log, splat, store
+from voxsieve.settings import FrontEndSettings
+
+WARP_FRAMES = 301
+HALF_HOPS = 3  # The embedder gets two rows for three frames, which saves a third of its time.
+_DELTA = np.arange(-2, 3) / 10
+_BANDS_HZ = (40.0, 7600.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """The speech frames of one recording. Rows are padded with zeros."""
+
+    cepstra: Floats  # (frames, padded dimensions), with deltas, normalised.
+    bands: Floats  # (rows, embedder bands): log powers less their overall mean.
+    colour: Floats  # (filters,) mean log power over the floor: voice, microphone and room together.
+    quality: tuple[float, ...]  # Clarity over the noise; the log spread of the cepstra, and of their deltas.
+    speech_s: float
+
+
+class FrontEnd:
+    """The tables that one set of settings needs. Get one from `front_end`."""
+
+    def __init__(self, settings: FrontEndSettings) -> None:
+        self.settings = settings
+        count = settings.filters
+        self._first_band = padded(count + 2)
+        # Columns: the cepstral filters, the whole frame's energy, the speech band, then the embedder's.
+        filters = np.zeros((self._first_band + settings.embedder_bands, len(BIN_HZ)), np.float32)
+        filters[:count] = triangles(count, settings.low_hz, settings.high_hz, settings.scale)
+        filters[count] = settings.energy
+        filters[count + 1] = speech_filter()
+        filters[self._first_band :] = triangles(settings.embedder_bands, *_BANDS_HZ, "mel")
+        self.bank = FilterBank.of(filters, settings.window_samples)
+
+        # Each order of deltas gets its own copy of the static columns, and its own taps along time.
+        static = np.zeros((count + 1, settings.cepstra + settings.energy))
+        angles = np.outer(np.arange(count) + 0.5, np.arange(1, settings.cepstra + 1)) * np.pi / count
+        static[:count, : settings.cepstra] = np.sqrt(2 / count) * np.cos(angles)
+        static[count, settings.cepstra :] = 1
+        self._cosines = pad_rows(np.tile(static, 1 + settings.delta_orders))
+        taps = [np.ones(1)]
+        for _ in range(settings.delta_orders):
+            taps = [*(np.pad(tap, 2) for tap in taps), np.convolve(taps[-1], _DELTA)]
+        self._taps = pad_rows(np.repeat(np.transpose(taps), static.shape[1], axis=1))
+
+    def log_powers(self, samples: Floats) -> tuple[Floats, Speech]:
+        """Every frame's log band powers over the floor, and the frames that hold speech."""
+        powers = self.bank.powers(samples)
+        speech = detect(powers[:, self.settings.filters + 1])
+        if speech.seconds:
+            _log_over_floor(powers, speech.peak * 10 ** (self.settings.floor_db / 10))
+        return powers, speech
+
+    def cepstra(self, logs: Floats, frames: Indices) -> Floats:
+        """Cepstra and deltas of the chosen frames, before normalisation."""
+        return _along_time(product(logs, self._cosines), self._taps, frames)
+
+    def bands(self, logs: Floats, frames: Indices, half_hops: int = HALF_HOPS) -> Floats:
+        """The embedder's input for the chosen frames, with a row every `half_hops / 2` of them.
+
+        Only the level is removed. The long-term spectrum says much about a voice, and training under
+        random microphones teaches the embedder which part of it to trust.
+        """
+        return _levelled(logs, frames, self._first_band, half_hops)
+
+    def __call__(self, samples: Floats) -> Features:
+        logs, speech = self.log_powers(samples)
+        raw = self.cepstra(logs, speech.frames)
+        deviations = _centre(raw, self.settings.normalisation == "variance")
+        if self.settings.normalisation == "warp":
+            raw = _warped(raw, _normal_quantiles(min(len(raw), WARP_FRAMES)), self.settings.dimensions)
+        colour = _means(logs, speech.frames, 0, self._first_band)[: self.settings.filters]
+        return Features(
+            raw,
+            self.bands(logs, speech.frames),
+            colour,
+            (
+                speech.clarity,
+                *_spreads(deviations, self.settings.cepstra, self.settings.cepstra + self.settings.energy),
+            ),
+            speech.seconds,
+        )
+
+
+front_end = cache(FrontEnd)
+
+
+@cache
+def _normal_quantiles(count: int) -> Floats:
+    from statistics import NormalDist
+
+    return np.array([NormalDist().inv_cdf((rank + 0.5) / count) for rank in range(count)], np.float32)
+
+
+@kernel
+def _log_over_floor(powers: Floats, floor: float) -> None:
+    flat = powers.reshape(-1)
+    for i in range(0, len(flat), LANES):
+        store(flat, (i,), log(load(flat, (i,)) * splat(1 / floor) + splat(1.0)))
+
+
+@kernel
+def _along_time(rows: Floats, taps: Floats, frames: Indices) -> Floats:
+    """Filter each column with its taps, at `frames` only. The first and last rows repeat outwards."""
+    result = np.empty((len(frames), rows.shape[1]), np.float32)
+    for i in range(len(frames)):
+        for column in range(0, rows.shape[1], LANES):
+            summed = splat(0.0)
+            for tap in range(len(taps)):
+                row = min(max(frames[i] + tap - len(taps) // 2, 0), len(rows) - 1)
+                summed = summed + load(rows, (row, column)) * load(taps, (tap, column))
+            store(result, (i, column), summed)
+    return result
+
+
+@kernel
+def _means(rows: Floats, frames: Indices, start: int, stop: int) -> Floats:
+    means = np.zeros(stop - start, np.float32)
+    share = splat(1 / max(len(frames), 1))
+    for frame in frames:
+        for column in range(0, stop - start, LANES):
+            store(means, (column,), load(means, (column,)) + load(rows, (frame, start + column)) * share)
+    return means
+
+
+@kernel
+def _levelled(rows: Floats, frames: Indices, start: int, half_hops: int) -> Floats:
+    """`rows[frames, start:]` less its overall mean, at every `half_hops / 2` frames by interpolation."""
+    result = np.empty(((2 * len(frames) - 2) // half_hops + 1, rows.shape[1] - start), np.float32)
+    level = splat(mean_of(_means(rows, frames, start, rows.shape[1])))
+    for i in range(len(result)):
+        before, after = frames[i * half_hops // 2], frames[(i * half_hops + 1) // 2]
+        for column in range(0, result.shape[1], LANES):
+            both = load(rows, (before, start + column)) + load(rows, (after, start + column))
+            store(result, (i, column), both * splat(0.5) - level)
+    return result
+
+
+@kernel
+def _centre(rows: Floats, unit_variance: bool) -> Floats:
+    """Subtract each column's mean in place, and divide by its deviation if asked. Return the deviations."""
+    means = _means(rows, np.arange(len(rows)), 0, rows.shape[1])
+    squares = np.zeros(rows.shape[1], np.float32)
+    for i in range(len(rows)):
+        for column in range(0, rows.shape[1], LANES):
+            centred = load(rows, (i, column)) - load(means, (column,))
+            store(rows, (i, column), centred)
+            store(squares, (column,), load(squares, (column,)) + centred * centred)
+    deviations = np.sqrt(squares / np.float32(max(len(rows), 1)) + np.float32(1e-8))
+    if unit_variance:
+        scales = np.float32(1) / deviations
+        for i in range(len(rows)):
+            for column in range(0, rows.shape[1], LANES):
+                store(rows, (i, column), load(rows, (i, column)) * load(scales, (column,)))
+    return deviations
+
+
+@kernel
+def _spreads(deviations: Floats, cepstra: int, first_delta: int) -> tuple[float, float]:
+    """Noise and echoes smear the spectrum, so its cepstra vary less."""
+    deltas = deviations[first_delta : first_delta + cepstra]
+    return float(mean_of(np.log(deviations[:cepstra]))), float(mean_of(np.log(deltas)))
+
+
+@kernel
+def _warped(rows: Floats, quantiles: Floats, dimensions: int) -> Floats:
+    """Feature warping: each value becomes the normal quantile of its rank in a sliding window."""
+    result = np.zeros_like(rows)
+    span = len(quantiles)
+    for column in range(dimensions):
+        values = rows[:, column].copy()
+        for i in range(len(rows)):
+            start = min(max(i - span // 2, 0), len(rows) - span)
+            window, rank = values[start : start + span], 0
+            for j in range(span):
+                rank += window[j] < values[i]
+            result[i, column] = quantiles[rank]
+    return result

@@ -1,0 +1,1 @@
+"""The public `Gallery`, which joins the files to the search."""

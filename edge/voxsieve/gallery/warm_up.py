@@ -1,0 +1,26 @@
+"""Runs every kernel once, so that each is compiled or loaded before a user waits for it."""
+
+from voxsieve.audio.samples import read
+from voxsieve.frontend.decimation import Decimation
+from voxsieve.live.segmenter import Segmenter
+from voxsieve.model.model import Model
+from voxsieve.search import query
+from voxsieve.search.index import Roster, Speaker
+from voxsieve.search.prescreen import FINALISTS
+from voxsieve.search.rescoring import Probe
+from voxsieve.speakers import enrolment
+from voxsieve_models import DEMO
+
+CLIP = DEMO / "enroll" / "ljspeech" / "1.opus"
+
+
+def warm(model: Model) -> None:
+    Segmenter()
+    audio = read(CLIP)
+    probe = query.analyse(model, audio, query.Effort(Decimation(threshold=0.1)))
+    if isinstance(probe, Probe):
+        speaker = Speaker("", *enrolment.combine(model, [enrolment.hear(model, audio)]))
+        roster = Roster.of(model, [speaker] * 3)
+        roster.screen.reserve(FINALISTS + 1)  # As in a large gallery.
+        for shortlist in (1, 2):  # An array of one template has another type for numba than a longer one.
+            query.search(roster, probe, shortlist)

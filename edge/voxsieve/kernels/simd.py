@@ -1,0 +1,233 @@
+"""A float32 vector type for numba kernels.
+
+LLVM does not vectorise loops as short as a feature vector, nor keep a block of a matrix product in
+registers. Kernels written on this type do both, and lower to AVX-512, AVX2 or pairs of NEON registers.
+Nothing here checks bounds: rows that are read as vectors must be `padded` long.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, models, overload, register_model
+
+from voxsieve.kernels.jit import inline
+
+LANES = 16 if "+avx512f" in get_host_cpu_features() else 8
+
+_INT = ir.IntType(32)
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTS = ir.VectorType(_INT, LANES)
+_FUSE = ("contract",)
+
+
+class _VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name=f"float32x{LANES}")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector_type: Any) -> None:
+        super().__init__(manager, vector_type, _FLOATS)
+
+
+_vector = _VectorType()
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """The address of `args[0][args[1]]`, where the index is a tuple."""
+    array_type, index_type = signature.args[:2]
+    index = [
+        context.cast(builder, value, kind, types.intp)
+        for value, kind in zip(cgutils.unpack_tuple(builder, args[1]), index_type, strict=True)
+    ]
+    array = context.make_array(array_type)(context, builder, args[0])
+    return cgutils.get_item_pointer(context, builder, array_type, array, index)
+
+
+def _read(builder: Any, address: Any, vector: Any = _FLOATS) -> Any:
+    return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(_INTS, order))
+
+
+def _spread(builder: Any, scalar: Any) -> Any:
+    first = builder.insert_element(ir.Constant(_FLOATS, ir.Undefined), scalar, _INT(0))
+    return _shuffle(builder, first, first, [0] * LANES)
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any, flags: tuple[str, ...] = ()) -> Any:
+    signature = ir.FunctionType(result, [arg.type for arg in args])
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{LANES}f32")
+    return builder.call(function, args, fastmath=flags)
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """`LANES` values of a float32 or int8 array, from `array[index]` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args)
+        if array.dtype == types.int8:
+            return builder.sitofp(_read(builder, address, ir.VectorType(ir.IntType(8), LANES)), _FLOATS)
+        return _read(builder, address)
+
+    return (_vector(array, index), generate) if array.dtype in (types.float32, types.int8) else None
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write a vector into a float32 array, from `array[index]` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args)
+        builder.store(args[2], builder.bitcast(address, _FLOATS.as_pointer()), align=1)
+
+    return (types.none(array, index, value), generate) if array.dtype == types.float32 else None
+
+
+@intrinsic
+def splat(typing: Any, scalar: Any) -> Any:
+    """One number in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _spread(builder, context.cast(builder, args[0], scalar, types.float32))
+
+    return _vector(scalar), generate
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        single = ir.FloatType()
+        return _call(builder, "vector.reduce.fadd", single, single(-0.0), args[0], flags=("reassoc",))
+
+    return types.float32(vector), generate
+
+
+@intrinsic
+def where_greater(typing: Any, left: Any, right: Any, chosen: Any, other: Any) -> Any:
+    """`chosen` in the lanes where `left > right`, and `other` in the rest."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", args[0], args[1]), args[2], args[3])
+
+    return _vector(left, right, chosen, other), generate
+
+
+@intrinsic
+def popcount(typing: Any, word: Any) -> Any:
+    """The number of set bits. Loops over it vectorise to `vpopcntq` and to NEON `cnt`."""
+    return types.int64(types.uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def transpose(typing: Any, source: Any, index: Any, step: Any, rows: Any, target: Any, at: Any) -> Any:
+    """Transpose a block of `LANES` × `LANES` float32 values into the 2-D array `target`, at index `at`.
+
+    Row `i` of the block starts `i * step` values after `source[index]`. Where only `rows` rows exist,
+    the last stands in for the missing ones.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start = _address(context, builder, signature, args)
+        size = args[3].type
+        last = builder.sub(args[3], size(1))
+        block = []
+        for i in range(LANES):
+            row = builder.select(builder.icmp_signed("<", size(i), last), size(i), last)
+            block.append(_read(builder, builder.gep(start, [builder.mul(row, args[2])])))
+        half = LANES // 2
+        zips = [[base + i // 2 + LANES * (i % 2) for i in range(LANES)] for base in (0, half)]
+        for _ in range(half.bit_length()):
+            block = [_shuffle(builder, block[i], block[i + half], z) for i in range(half) for z in zips]
+        corner = _address(context, builder, types.none(target, at), args[4:])
+        width = builder.extract_value(context.make_array(target)(context, builder, args[4]).shape, 1)
+        for i, vector in enumerate(block):
+            address = builder.gep(corner, [builder.mul(size(i), width)])
+            builder.store(vector, builder.bitcast(address, _FLOATS.as_pointer()), align=1)
+
+    return types.none(source, index, types.intp, types.intp, target, at), generate
+
+
+@intrinsic
+def _split(typing: Any, vector: Any) -> Any:
+    """(m, e) with `vector = m * 2**e` and m in [1, 2), for positive values."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(args[0], _INTS)
+        exponent = builder.sub(builder.ashr(bits, _INTS([23] * LANES)), _INTS([127] * LANES))
+        mantissa = builder.sub(bits, builder.shl(exponent, _INTS([23] * LANES)))
+        parts = builder.bitcast(mantissa, _FLOATS), builder.sitofp(exponent, _FLOATS)
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(_vector, 2)(vector), generate
+
+
+@intrinsic
+def _whole_power(typing: Any, vector: Any) -> Any:
+    """(2**k, r) with `vector = k + r` and r in [0, 1), for values within ±126."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        whole = _call(builder, "floor", _FLOATS, args[0])
+        biased = builder.add(builder.fptosi(whole, _INTS), _INTS([127] * LANES))
+        power = builder.bitcast(builder.shl(biased, _INTS([23] * LANES)), _FLOATS)
+        return context.make_tuple(builder, signature.return_type, (power, builder.fsub(args[0], whole)))
+
+    return types.UniTuple(_vector, 2)(vector), generate
+
+
+def _define(operation: Callable[..., Any], instruction: str) -> None:
+    @intrinsic
+    def apply(typing: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return getattr(builder, instruction)(*args, flags=_FUSE)
+
+        return _vector(left, right), generate
+
+    def choose(left, right):  # type: ignore[no-untyped-def]  # numba wants the lambda's exact signature.
+        return (lambda left, right: apply(left, right)) if left == right == _vector else None
+
+    overload(operation, jit_options={"forceinline": True})(choose)
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
+
+
+@inline
+def maximum(a: Any, b: Any) -> Any:
+    return where_greater(a, b, a, b)
+
+
+@inline
+def log(x: Any) -> Any:
+    """The natural logarithm of positive values, within 2e-5 (a Chebyshev fit of the mantissa's)."""
+    mantissa, exponent = _split(x)
+    m = mantissa - splat(1.0)
+    high = splat(0.28382318) + m * (splat(-0.1299572) + m * splat(0.029808765))
+    return (
+        exponent * splat(0.69314718)
+        + splat(1.1447098e-05)
+        + m * (splat(0.9991664) + m * (splat(-0.48969909) + m * high))
+    )
+
+
+@inline
+def exp(x: Any) -> Any:
+    """e**x within a relative 1e-5, with x held to ±60."""
+    x = maximum(where_greater(x, splat(60.0), splat(60.0), x), splat(-60.0))
+    power, r = _whole_power(x * splat(1.44269504))
+    high = splat(0.24160436) + r * (splat(0.051744998) + r * splat(0.013670309))
+    return power * (splat(1.0000035) + r * (splat(0.69297292) + r * high))

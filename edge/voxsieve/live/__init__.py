@@ -1,0 +1,1 @@
+"""Audio that keeps coming: finding utterances in it, and naming them."""

@@ -1,0 +1,65 @@
+"""Who is speaking, utterance by utterance, in audio that keeps coming."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import NDArray
+
+from voxsieve.audio.samples import RATE, Audio
+from voxsieve.errors import EmptyGalleryError
+from voxsieve.live.segmenter import Segment, Segmenter
+from voxsieve.live.utterance import DEFAULT_PAUSE_S, Utterance
+from voxsieve.results import Result
+
+if TYPE_CHECKING:
+    from voxsieve.gallery.gallery import Gallery
+
+__all__ = ["Listener", "Utterance"]
+
+
+class Listener:
+    """Takes one stream in chunks of any size, and gives one `Utterance` for each stretch of speech.
+
+    An utterance ends after `pause_s` of quiet, or a little more if it is brief. Sound without speech gives
+    nothing. With `verify`, each utterance is checked against that one name. Other options go to the query.
+    """
+
+    def __init__(
+        self,
+        gallery: "Gallery",
+        rate: float = RATE,
+        channels: int = 1,
+        *,
+        pause_s: float = DEFAULT_PAUSE_S,
+        verify: str | None = None,
+        **options: Any,
+    ) -> None:
+        self.segmenter = Segmenter(rate, channels, pause_s=pause_s)
+        self._gallery, self._claimed, self._options = gallery, verify, options
+
+    def feed(self, chunk: NDArray[Any]) -> list[Utterance]:
+        """The utterances that end in `chunk`: (time,) or (time, channels), with integers at full scale."""
+        return self._named(self.segmenter.feed(chunk))
+
+    def flush(self) -> list[Utterance]:
+        """The utterance that is under way, if any. Call this when the stream ends."""
+        return self._named(self.segmenter.flush())
+
+    def listen(self, chunks: Iterable[NDArray[Any]]) -> Iterator[Utterance]:
+        """Feed every chunk, then flush."""
+        for chunk in chunks:
+            yield from self.feed(chunk)
+        yield from self.flush()
+
+    def _named(self, segments: list[Segment]) -> list[Utterance]:
+        heard = (Utterance(each.start_s, each.end_s, self._ask(each.audio)) for each in segments)
+        return [utterance for utterance in heard if utterance.result.status != "no_speech"]
+
+    def _ask(self, audio: Audio) -> Result:
+        if self._claimed is not None:
+            return self._gallery.verify(self._claimed, audio, **self._options)
+        try:
+            return self._gallery.identify(audio, **self._options)
+        except EmptyGalleryError:  # Another process may yet enrol somebody, so the stream goes on.
+            speech_s = self._gallery.speech_seconds(audio)
+            return Result("unknown" if speech_s else "no_speech", speech_s=speech_s)

@@ -1,0 +1,1 @@
+"""What training gives the runtime, and the arithmetic of each part."""

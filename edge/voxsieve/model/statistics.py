@@ -1,0 +1,53 @@
+"""Sufficient statistics against the background model, and MAP adaptation of its means."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from voxsieve.arrays import Floats, Indices
+from voxsieve.kernels.jit import kernel
+from voxsieve.kernels.simd import LANES, load, splat, store
+from voxsieve.model.gmm import Alignment, Gmm
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    """Statistics add with `+`, and take a weight with `*`."""
+
+    counts: Floats  # (order,) frames that fell to each Gaussian.
+    sums: Floats  # (order, padded dimensions) of those frames less the mean, in standard deviations.
+
+    @classmethod
+    def of(cls, gmm: Gmm, alignment: Alignment) -> "Statistics":
+        a = alignment
+        return cls(*_accumulate(a.frames, a.weights, a.gaussians, a.posteriors, gmm.centres, gmm.scales))
+
+    def __add__(self, other: "Statistics") -> "Statistics":
+        return Statistics(self.counts + other.counts, self.sums + other.sums)
+
+    def __mul__(self, weight: float) -> "Statistics":
+        return Statistics(self.counts * np.float32(weight), self.sums * np.float32(weight))
+
+    def supervector(self, relevance: float) -> Floats:
+        """The MAP-adapted means less the background model's, in standard deviations."""
+        return self.sums * (1 / (self.counts + np.float32(relevance)))[:, None]
+
+
+@kernel
+def _accumulate(
+    frames: Floats, weights: Floats, gaussians: Indices, posteriors: Floats, centres: Floats, scales: Floats
+) -> tuple[Floats, Floats]:
+    counts = np.zeros(len(centres), np.float32)
+    sums: Floats = np.zeros(centres.shape, np.float32)
+    for t in range(len(frames)):
+        for rank in range(len(gaussians)):
+            gaussian, share = np.uintp(gaussians[rank, t]), posteriors[rank, t] * weights[t]
+            counts[gaussian] += share
+            for column in range(0, sums.shape[1], LANES):
+                at = (gaussian, column)
+                store(sums, at, load(sums, at) + load(frames, (t, column)) * splat(share))
+    for row in range(len(sums)):
+        for column in range(0, sums.shape[1], LANES):
+            centred = load(sums, (row, column)) - load(centres, (row, column)) * splat(counts[row])
+            store(sums, (row, column), centred * load(scales, (row, column)))
+    return counts, sums

@@ -1,0 +1,1 @@
+"""The query: pre-screen, rescoring and decision."""

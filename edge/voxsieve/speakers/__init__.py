@@ -1,0 +1,1 @@
+"""From frames to what is kept of a voice: voiceprints, templates and bits."""

@@ -1,0 +1,1 @@
+"""The files: galleries and exports. No arithmetic happens here."""

@@ -1,0 +1,177 @@
+"""Exports: `STEM.npz` holds the model, the names and the templates, and `STEM.bits` their bits and masks."""
+
+import json
+import os
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO, Self
+
+import numpy as np
+
+from voxsieve import model_file
+from voxsieve.errors import BadNameError, FormatError, WriteError
+from voxsieve.model.model import Model
+from voxsieve.names import checked
+from voxsieve.search.index import Speaker
+from voxsieve.speakers import template
+from voxsieve.speakers.bits import Layout
+from voxsieve.storage import npz
+from voxsieve.storage.atomic import refuse_existing, replacing
+from voxsieve.storage.database import MAX_SPEAKERS
+
+EXPORT_VERSION = BITS_VERSION = 1
+_MAGIC = b"VOXSBITS"
+_HEADER = struct.Struct("<8s6I")  # Magic, version, speakers, code bits, elements, the model's CRC, the CRC.
+_CHUNK = 128  # Templates in one member.
+
+
+def paths(stem: str | os.PathLike[str]) -> tuple[Path, Path]:
+    """(STEM.npz, STEM.bits). The stem may already end in either."""
+    text = os.fspath(stem).removesuffix(".npz").removesuffix(".bits")
+    return Path(f"{text}.npz"), Path(f"{text}.bits")
+
+
+def _previous(bits_path: Path) -> Path:
+    """Where the old bit file waits while an export is replaced: two files cannot change in one step."""
+    return bits_path.with_name(f".{bits_path.name}.previous")
+
+
+def _header(model: Model, content: bytes, speakers: int, rows_crc: int) -> bytes:
+    shape = 64 * Layout.of(model).code_words, model.gmm.means.size
+    fields = _HEADER.pack(_MAGIC, BITS_VERSION, speakers, *shape, zlib.crc32(content), 0)[:-4]
+    return fields + zlib.crc32(fields, rows_crc).to_bytes(4, "little")
+
+
+def write(
+    stem: str | os.PathLike[str],
+    content: bytes,
+    speakers: Iterable[Speaker],
+    *,
+    site_offset: float = 0.0,
+    replace: bool = False,
+) -> int:
+    """Export speakers of the model whose file holds `content`, and return how many there were."""
+    npz_path, bits_path = paths(stem)
+    if not replace:
+        refuse_existing(npz_path, bits_path)
+    model, crc, waiting = model_file.from_bytes(content, "the model"), 0, iter(speakers)
+    names: list[str] = []
+    previous = _previous(bits_path)
+    with replacing(npz_path, private=True) as npz_file, replacing(bits_path, private=True) as bits:
+        header = {"site_offset": site_offset}
+        with npz.writing(npz_file, "export", EXPORT_VERSION, header, zipfile.ZIP_DEFLATED) as members:
+            bits.write(bytes(_HEADER.size))
+            while chunk := list(islice(waiting, _CHUNK)):
+                records = np.concatenate([speaker.template for speaker in chunk])
+                npz.add(
+                    members,
+                    f"templates_{len(names) // _CHUNK}",
+                    records.view(np.uint8).reshape(len(chunk), -1),
+                )
+                rows = b"".join(speaker.bits.tobytes() for speaker in chunk)
+                bits.write(rows)
+                crc = zlib.crc32(rows, crc)
+                names += [speaker.name for speaker in chunk]
+            bits_header = _header(model, content, len(names), crc)
+            names_text = json.dumps(names, ensure_ascii=False).encode()
+            for name, data in (("model", content), ("names", names_text), ("bits_header", bits_header)):
+                npz.add(members, name, np.frombuffer(data, np.uint8))
+        bits.seek(0)
+        bits.write(bits_header)
+        for file in (npz_file, bits):
+            file.flush()
+            os.fsync(file.fileno())
+        if bits_path.is_file() and not previous.exists():
+            bits_path.replace(previous)
+    try:
+        previous.unlink(missing_ok=True)
+    except OSError as error:
+        raise WriteError(f"cannot remove {previous}: {error.strerror}") from error
+    return len(names)
+
+
+class Export:
+    """An export, open for reading. Its speakers are sound only once all of them have been read."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._path, self._bits_path = paths(path)
+        with ExitStack() as self._files:
+            self._reader = reader = npz.reader(
+                self._open(self._path), str(self._path), "export", EXPORT_VERSION
+            )
+            with npz.checking(str(self._path)):
+                self.model_content = reader.array("model", np.uint8, (None,)).tobytes()
+                self._header = reader.array("bits_header", np.uint8, (_HEADER.size,)).tobytes()
+                self.names = _names(json.loads(reader.array("names", np.uint8, (None,)).tobytes()))
+                self.site_offset = float(reader.header["site_offset"])
+                if not abs(self.site_offset) < 1e3:
+                    raise ValueError("its calibration is out of range")
+            self._model = model_file.from_bytes(self.model_content, f"the model in {self._path}")
+            self._bits = self._open_bits()
+            self._files = self._files.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._files.close()
+
+    def _open(self, path: Path) -> BinaryIO:
+        try:
+            return self._files.enter_context(path.open("rb"))
+        except OSError as error:
+            raise FormatError(f"cannot read {path}: {error.strerror}") from error
+
+    def _open_bits(self) -> BinaryIO:
+        previous = _previous(self._bits_path)
+        if previous.exists() and (file := self._open(previous)).read(_HEADER.size) == self._header:
+            return file
+        file = self._open(self._bits_path)
+        header = file.read(_HEADER.size)
+        if len(header) < _HEADER.size or not header.startswith(_MAGIC):
+            raise FormatError(f"{self._bits_path} is not a voxsieve bit file")
+        npz.check_version(str(self._bits_path), _HEADER.unpack(header)[1], BITS_VERSION)
+        if header != self._header:
+            raise FormatError(f"{self._bits_path} is damaged, or belongs to another export than {self._path}")
+        return file
+
+    def speakers(self) -> Iterator[Speaker]:
+        dtype, words, crc = template.dtype(self._model), Layout.of(self._model).words, 0
+        self._bits.seek(_HEADER.size)
+        for start in range(0, len(self.names), _CHUNK):
+            names = self.names[start : start + _CHUNK]
+            with npz.checking(str(self._path)):
+                member = self._reader.array(
+                    f"templates_{start // _CHUNK}", np.uint8, (len(names), dtype.itemsize)
+                )
+                templates = member.view(dtype)
+                if not template.sound(templates):
+                    raise ValueError("a template is out of range")
+            with npz.checking(str(self._bits_path)):
+                rows = np.frombuffer(self._bits.read(8 * words * len(names)), np.uint64).reshape(
+                    len(names), words
+                )
+            crc = zlib.crc32(rows.data, crc)
+            yield from map(Speaker, names, templates, rows)
+        if (
+            self._bits.read(1)
+            or _header(self._model, self.model_content, len(self.names), crc) != self._header
+        ):
+            raise FormatError(f"{self._bits_path} is damaged: it fails its checksum")
+
+
+def _names(names: list[str]) -> list[str]:
+    if not isinstance(names, list) or len(names) > MAX_SPEAKERS:
+        raise ValueError(f"its names are no list of at most {MAX_SPEAKERS}")
+    try:
+        names = [checked(name) for name in names]
+    except BadNameError as error:
+        raise ValueError(str(error)) from error
+    if len(set(names)) < len(names):
+        raise ValueError("a name stands twice")
+    return names
