@@ -18,6 +18,7 @@ class QueryOptions:
     budget_ms: float | None = None
     budget_gaussian_frames: int | None = None
     stranger_rate: float = STRANGER_RATE
+    members_only: bool = False
 
     def __post_init__(self) -> None:
         for name in ("top", "shortlist", "order", "budget_gaussian_frames"):
@@ -28,6 +29,8 @@ class QueryOptions:
                 raise OptionError(f"{name} must be a whole number from 1, not {value!r}")
         if self.decimate is not None and not isinstance(self.decimate, str):
             raise OptionError(f'decimate must be text such as "fixed:4", not {self.decimate!r}')
+        if self.members_only not in (False, True):
+            raise OptionError(f"members_only must be True or False, not {self.members_only!r}")
         budget, rate = self.budget_ms, self.stranger_rate
         if budget is not None and not (isinstance(budget, float | Real) and budget > 0):
             raise OptionError(f"budget_ms must be a number above 0, not {budget!r}")

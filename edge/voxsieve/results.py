@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Status = Literal["match", "unknown", "no_speech", "too_short"]
+Reason = Literal["no_match", "too_close", "other_member", "nobody_enrolled"]
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Result:
     candidates: tuple[Candidate, ...] = ()  # Best first.
     speech_s: float = 0.0  # Speech found in the audio that was analysed.
     plan: Plan | None = None  # None where nothing was scored.
+    reason: Reason | None = None  # Why the status is "unknown".
 
     def __bool__(self) -> bool:
         return self.status == "match"

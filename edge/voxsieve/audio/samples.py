@@ -4,8 +4,9 @@ import io
 import os
 import re
 import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
@@ -94,12 +95,26 @@ def recordings_in(folder: Path) -> list[Path]:
     return sorted(found)
 
 
-def as_audio(source: Source) -> Audio:
-    if isinstance(source, Audio):
-        return source
-    if isinstance(source, str | os.PathLike):
-        return read(source)
-    raise AudioError(f"expected a path or Audio(samples, rate), not {type(source).__name__}")
+def as_audio(source: Source, channel: int | None = None) -> Audio:
+    """The audio of a source. With `channel`, counted from 0, that channel alone."""
+    if not isinstance(source, Audio | str | os.PathLike):
+        raise AudioError(f"expected a path or Audio(samples, rate), not {type(source).__name__}")
+    audio = source if isinstance(source, Audio) else read(source)
+    if channel is None:
+        return audio
+    if not (isinstance(channel, Integral) and 0 <= channel < audio.by_time.shape[1]):
+        raise AudioError(f"{audio.label} has no channel {channel!r}; they are counted from 0")
+    return Audio(audio.by_time[:, channel], audio.rate, label=audio.label)
+
+
+def each_audio(sources: Source | Iterable[Source], channel: int | None = None) -> Iterator[Audio]:
+    """The audio of one source or of many, read one at a time."""
+    many = (
+        isinstance(sources, Iterable)
+        and not isinstance(sources, str | bytes)
+        and not hasattr(sources, "dtype")
+    )
+    return (as_audio(source, channel) for source in (sources if many else [sources]))  # type: ignore[arg-type, union-attr]
 
 
 def read(path: str | os.PathLike[str], start_s: float = 0.0, end_s: float | None = None) -> Audio:

@@ -13,7 +13,15 @@ from voxsieve.errors import VoxsieveError
 from voxsieve.results import Enrolment, Result
 
 DONE, NO_MATCH, ERROR, INTERRUPTED = 0, 1, 2, 130
-_QUERY_OPTIONS = ("shortlist", "decimate", "order", "budget_ms", "budget_gaussian_frames", "stranger_rate")
+_QUERY_OPTIONS = (
+    "shortlist",
+    "decimate",
+    "order",
+    "budget_ms",
+    "budget_gaussian_frames",
+    "stranger_rate",
+    "members_only",
+)
 
 
 def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
@@ -52,7 +60,7 @@ def emit_result(args: argparse.Namespace, result: Result, label: str, **extra: A
     if result:
         text = f"{result.name} (confidence {result.candidates[0].confidence:.2f})"
     else:
-        text = result.status.replace("_", " ")
+        text = (f"unknown ({result.reason})" if result.reason else result.status).replace("_", " ")
     emit(args, extra | asdict(result), f"{label}: {text}")
 
 
@@ -67,6 +75,10 @@ def emit_enrolment(args: argparse.Namespace, enrolment: Enrolment) -> None:
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object a line")
+
+
+def add_channel_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--channel", type=int, metavar="N", help="the channel to use, counted from 0")
 
 
 def add_gallery_option(parser: argparse.ArgumentParser) -> None:
@@ -94,6 +106,12 @@ def add_query_options(parser: argparse.ArgumentParser) -> None:
         type=float,
         metavar="SHARE",
         help="share of strangers that may be given a name (default: 0.01)",
+    )
+    group.add_argument(
+        "--members-only",
+        action="store_true",
+        default=None,
+        help="no stranger is expected: name the best member, unless two are too close to call",
     )
     group.add_argument("--budget-ms", type=float, metavar="MS", help="most CPU time for one query")
     group.add_argument(

@@ -17,6 +17,7 @@ def add_parsers(commands: Any) -> None:
     parser.add_argument("--device", help="the microphone's number, or words from its name")
     parser.add_argument("--replace", action="store_true", help="start this speaker over")
     parser.add_argument("--model", default="default", help="a model's name or file, for a new gallery")
+    console.add_channel_option(parser)
     add_command(commands, "list", _list, "list the speakers")
     add_command(commands, "remove", _remove, "erase a speaker").add_argument("name", metavar="NAME")
     add_command(commands, "info", _info, "describe the gallery and its model")
@@ -38,7 +39,7 @@ def _enroll(args: argparse.Namespace) -> int:
             from voxsieve.microphone import record_enrolment
 
             recordings.append(record_enrolment(gallery, args.device))
-        return gallery.enroll(name, recordings, replace=args.replace)
+        return gallery.enroll(name, recordings, replace=args.replace, channel=args.channel)
 
     if not database.exists(console.gallery_path(args)):  # A rehearsal, so that a refusal leaves no gallery.
         with (

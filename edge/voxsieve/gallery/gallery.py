@@ -2,12 +2,12 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from voxsieve.audio.samples import Audio, Source, as_audio, to_mono
+from voxsieve.audio.samples import Audio, Source, as_audio, each_audio, to_mono
 from voxsieve.errors import GalleryError
 from voxsieve.names import checked
 from voxsieve.options import STRANGER_RATE, QueryOptions
@@ -93,11 +93,18 @@ class Gallery:
                 own = {"speakers": self._store.count(), "site_offset": self._store.site_offset()}
         return {"path": str(self.path), "format": VERSION, **own, **model}
 
-    def enroll(self, name: str, recordings: Source | Iterable[Source], *, replace: bool = False) -> Enrolment:
+    def enroll(
+        self,
+        name: str,
+        recordings: Source | Iterable[Source],
+        *,
+        replace: bool = False,
+        channel: int | None = None,
+    ) -> Enrolment:
         """Add speech to a speaker, who may be new. `replace=True` starts that speaker over."""
         name = checked(name)
         with self._lock:
-            return self._engine.enroll(name, _each(recordings), replace)
+            return self._engine.enroll(name, each_audio(recordings, channel), replace)
 
     def remove(self, name: str) -> None:
         """Erase a speaker's name and voiceprint from the file."""
@@ -115,23 +122,25 @@ class Gallery:
         budget_ms: float | None = None,
         budget_gaussian_frames: int | None = None,
         stranger_rate: float = STRANGER_RATE,
+        members_only: bool = False,
+        channel: int | None = None,
     ) -> Result:
         """Who speaks in `audio`, if it is anybody in the gallery.
 
-        `stranger_rate` is the share of strangers that may get a name. The other options trade accuracy for
+        `stranger_rate` is the share of strangers that may get a name. `members_only` says that no stranger is
+        expected. The other options trade accuracy for
         time; docs/python.md describes them.
         """
         options = QueryOptions(
-            top, shortlist, decimate, order, budget_ms, budget_gaussian_frames, stranger_rate
+            top, shortlist, decimate, order, budget_ms, budget_gaussian_frames, stranger_rate, members_only
         )
-        return self._answer(audio, options, None)
+        return self._answer(as_audio(audio, channel), options, None)
 
-    def verify(self, name: str, audio: Source, **options: Any) -> Result:
+    def verify(self, name: str, audio: Source, *, channel: int | None = None, **options: Any) -> Result:
         """Whether `name` speaks in `audio`. It takes the options of `identify`."""
-        return self._answer(audio, QueryOptions(**options), checked(name))
+        return self._answer(as_audio(audio, channel), QueryOptions(**options), checked(name))
 
-    def _answer(self, source: Source, options: QueryOptions, claimed: str | None) -> Result:
-        audio = as_audio(source)
+    def _answer(self, audio: Audio, options: QueryOptions, claimed: str | None) -> Result:
         with self._lock:
             return self._engine.answer(audio, options, claimed)
 
@@ -151,7 +160,7 @@ class Gallery:
         with self._lock:
             warm_up.warm(self._engine.model)
             if len(self):
-                self._answer(warm_up.CLIP, checked_options, None)
+                self._answer(as_audio(warm_up.CLIP), checked_options, None)
 
     def bench(self, clips: Sequence[Audio] = ()) -> BenchReport:
         """Time queries here, on `clips` or on synthetic speech, and measure the cost profile afresh."""
@@ -165,7 +174,7 @@ class Gallery:
         with self._lock:
             engine = self._engine
             with self._store.writing():
-                report = site_calibration.fit(engine.roster(), _each(strangers))
+                report = site_calibration.fit(engine.roster(), each_audio(strangers))
                 self._store.set_site_offset(report.offset)
         return report
 
@@ -206,15 +215,6 @@ class Gallery:
                         )
                     engine.put(speaker)
             return opened.names
-
-
-def _each(sources: Source | Iterable[Source]) -> Iterator[Audio]:
-    many = (
-        isinstance(sources, Iterable)
-        and not isinstance(sources, str | bytes)
-        and not hasattr(sources, "dtype")
-    )
-    return map(as_audio, sources if many else [sources])  # type: ignore[arg-type, list-item]
 
 
 def _checked_model(model: str | os.PathLike[str] | bytes) -> bytes:

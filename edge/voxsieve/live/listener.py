@@ -62,4 +62,8 @@ class Listener:
             return self._gallery.identify(audio, **self._options)
         except EmptyGalleryError:  # Another process may yet enrol somebody, so the stream goes on.
             speech_s = self._gallery.speech_seconds(audio)
-            return Result("unknown" if speech_s else "no_speech", speech_s=speech_s)
+            return (
+                Result("unknown", speech_s=speech_s, reason="nobody_enrolled")
+                if speech_s
+                else Result("no_speech")
+            )
