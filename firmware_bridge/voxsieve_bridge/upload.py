@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from voxsieve.arrays import Floats
-from voxsieve.audio.samples import RATE, Source, as_audio, to_mono
+from voxsieve.audio.samples import RATE, as_audio, to_mono
+from voxsieve.audio.samples import Source as Clip
 from voxsieve.errors import AudioError, TooLittleSpeechError
 from voxsieve_bridge.codec import encode
 from voxsieve_bridge.protocol import MAX_AUDIO_BYTES, MAX_AUDIO_S, MAX_RECORDINGS, Source
@@ -14,7 +15,7 @@ class Upload:
 
     rate = RATE
 
-    def __init__(self, clips: Iterable[Source], *, whole: bool) -> None:
+    def __init__(self, clips: Iterable[Clip], *, whole: bool) -> None:
         """`whole` says that the board must take all of it, as in an enrolment."""
         self._recordings: list[Floats] = []
         for clip in clips:

@@ -17,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in (training, assess):
         module.add_parsers(commands)
-    if not all(map(find_spec, ("joblib", "matplotlib", "sklearn", "tqdm"))):
+    if not all(map(find_spec, ("joblib", "matplotlib", "scipy", "threadpoolctl"))):
         parser.parse_args(argv)
         console.note(
             'voxsieve-train: its libraries are missing; in the checkout, run: pip install ".[train]"'
