@@ -17,7 +17,9 @@ from threadpoolctl import threadpool_limits
 
 import sets
 from voxsieve import Audio, model_file
-from voxsieve.audio.samples import RATE, read, recordings_in
+from voxsieve.audio.decode import read
+from voxsieve.audio.samples import RATE
+from voxsieve.audio.sources import recordings_in
 from voxsieve.model.model import Model
 from voxsieve.options import QueryOptions
 from voxsieve.search import query

@@ -17,7 +17,9 @@ import soxr
 
 from voxsieve import Audio, Gallery
 from voxsieve.arrays import Floats
-from voxsieve.audio.samples import RATE, Source, read
+from voxsieve.audio.decode import read
+from voxsieve.audio.samples import RATE
+from voxsieve.audio.sources import Source
 
 Form = Callable[[Floats, Path], Source]  # From samples at RATE and a folder to write in.
 

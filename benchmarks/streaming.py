@@ -18,7 +18,8 @@ import numpy as np
 
 from voxsieve import Audio, Gallery, Listener, Utterance
 from voxsieve.arrays import Floats
-from voxsieve.audio.samples import RATE, read, to_mono
+from voxsieve.audio.decode import read
+from voxsieve.audio.samples import RATE, to_mono
 from voxsieve.results import Result
 
 SPEECH_RMS = 0.05

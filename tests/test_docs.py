@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 import soundfile
 
-from voxsieve.audio.samples import read
+from voxsieve.audio.decode import read
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [

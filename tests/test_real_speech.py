@@ -3,7 +3,7 @@
 import pytest
 
 from voxsieve import Gallery
-from voxsieve.audio.samples import read
+from voxsieve.audio.decode import read
 
 
 @pytest.fixture(scope="module")

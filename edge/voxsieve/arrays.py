@@ -24,6 +24,11 @@ def pad_rows(array: NDArray[Any], fill: float = 0.0) -> Floats:
     return result
 
 
+def spread(count: int, among: int) -> Indices:
+    """`count` evenly spaced indices below `among`."""
+    return np.arange(among // 2, count * among, among) // count
+
+
 def quantise(rows: NDArray[Any], levels: int = 127) -> tuple[Bytes, Floats]:
     """(codes, steps) with `rows ≈ codes * steps[:, None]`, and codes within ±`levels`."""
     steps = (np.abs(rows).max(axis=1, initial=0) / levels).astype(np.float32)

@@ -1,29 +1,23 @@
 """Input devices, through PortAudio."""
 
+import logging
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxsieve.audio.samples import Audio
-from voxsieve.commands.console import note
-from voxsieve.commands.progress_line import ProgressLine
-from voxsieve.gallery.enrolment_checks import ENOUGH_SPEECH_S
-from voxsieve.live.recorder import Recorder
 from voxsieve.live.utterance import MicrophoneError
-
-if TYPE_CHECKING:
-    from voxsieve.gallery.gallery import Gallery
 
 _MOST_CHANNELS = 2  # An I²S microphone fills one of two, and either may be the one.
 _LATENCY_S = 0.4  # PortAudio's buffer. It wakes up about four times in this span.
 _STALLED_S = 5.0
 _START_POLL_S = 0.05
-_PROGRESS_S = 0.25
 _LIST_THEM = "`voxsieve listen --list-devices` shows the input devices"
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -98,7 +92,7 @@ class Microphone:
         except self._fault as error:
             raise MicrophoneError(f"{self.name} has stopped: {error}") from error
         if overflowed:
-            note(f"warning: some audio from {self.name} was lost, because it was not read in time")
+            _log.warning("some audio from %s was lost, because it was not read in time", self.name)
         self._watch(len(chunk))
         return chunk
 
@@ -111,20 +105,6 @@ class Microphone:
     def close(self) -> None:
         with suppress(self._fault):
             self._stream.close()
-
-
-def record_enrolment(gallery: "Gallery", device: str | None) -> Audio:
-    """Record until there is enough speech or the speaker stops, with progress on standard error."""
-    gallery.warm()
-    with Microphone(device) as microphone, ProgressLine() as progress:
-        recorder = Recorder(gallery, microphone.rate, microphone.channels)
-        note(f"recording from {microphone.name}: talk or read aloud until this stops; Ctrl-C gives up")
-        while not recorder.done:
-            recorder.feed(microphone.read(round(_PROGRESS_S * microphone.rate)))
-            progress.show(
-                f"{min(recorder.speech_s, ENOUGH_SPEECH_S):.0f} of {ENOUGH_SPEECH_S:.0f} s of speech"
-            )
-    return recorder.audio()
 
 
 def _device(found: dict[str, Any]) -> Device:

@@ -28,7 +28,7 @@ from voxsieve_bridge.protocol import (
 )
 
 if TYPE_CHECKING:
-    from voxsieve.audio.samples import Source as Clip
+    from voxsieve.audio.sources import Source as Clip
     from voxsieve_bridge.upload import Upload
 
 _HOLD_MS = 500

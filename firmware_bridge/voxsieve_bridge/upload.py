@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from voxsieve.arrays import Floats
-from voxsieve.audio.samples import RATE, as_audio, to_mono
-from voxsieve.audio.samples import Source as Clip
+from voxsieve.audio.samples import RATE, to_mono
+from voxsieve.audio.sources import Source as Clip
+from voxsieve.audio.sources import as_audio
 from voxsieve.errors import AudioError, TooLittleSpeechError
 from voxsieve_bridge.codec import encode
 from voxsieve_bridge.protocol import MAX_AUDIO_BYTES, MAX_AUDIO_S, MAX_RECORDINGS, Source

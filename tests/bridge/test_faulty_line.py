@@ -6,7 +6,8 @@ import pytest
 
 from bridge import rig
 from voxsieve import Audio
-from voxsieve.audio.samples import read, to_mono
+from voxsieve.audio.decode import read
+from voxsieve.audio.samples import to_mono
 from voxsieve_bridge import Client
 from voxsieve_bridge.port import Port
 

@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from voxsieve.audio.samples import RATE, read, to_mono
+from voxsieve.audio.decode import read
+from voxsieve.audio.samples import RATE, to_mono
 
 COMMANDS = Path(sys.executable).parent
 

@@ -12,7 +12,7 @@ import soxr
 
 from audio_forms import FORMS, LOSSY_FORMS
 from voxsieve import Audio
-from voxsieve.audio.samples import read
+from voxsieve.audio.decode import read
 from voxsieve.errors import AudioError
 
 

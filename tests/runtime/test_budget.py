@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from voxsieve import Audio, Gallery
+from voxsieve.audio.decode import read
 from voxsieve.audio.excerpt import excerpt
-from voxsieve.audio.samples import read
 from voxsieve.budget import planner, profile
 from voxsieve.errors import OptionError
 from voxsieve.options import QueryOptions

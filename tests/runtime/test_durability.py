@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from voxsieve import Audio, Gallery, VoxsieveError, model_file
-from voxsieve.audio.samples import read
+from voxsieve.audio.decode import read
 from voxsieve.storage.export import Export
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

@@ -6,7 +6,8 @@ from statistics import NormalDist
 import numpy as np
 import pytest
 
-from voxsieve.audio.samples import read, to_mono
+from voxsieve.audio.decode import read
+from voxsieve.audio.samples import to_mono
 from voxsieve.frontend.features import WARP_FRAMES, front_end
 from voxsieve.settings import PRESETS, FrontEndSettings
 

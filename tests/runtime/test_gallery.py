@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from voxsieve import Audio, Gallery, VoxsieveError, errors, model_file
-from voxsieve.audio.samples import read
+from voxsieve.audio.decode import read
 
 
 @pytest.fixture

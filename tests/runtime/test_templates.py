@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from voxsieve import model_file
-from voxsieve.audio.samples import read
+from voxsieve.audio.decode import read
 from voxsieve.search import query
 from voxsieve.search.index import Roster, Speaker
 from voxsieve.search.rescoring import EVIDENCE, evidence

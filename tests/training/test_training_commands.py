@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from voxsieve import Gallery, model_file
-from voxsieve.audio.samples import read
+from voxsieve.audio.decode import read
 from voxsieve.settings import PRESETS
 from voxsieve_train import background
 from voxsieve_train.cli import main

@@ -5,7 +5,8 @@ import pytest
 import soundfile
 
 from voxsieve import model_file
-from voxsieve.audio.samples import RATE, read
+from voxsieve.audio.decode import read
+from voxsieve.audio.samples import RATE
 from voxsieve_train.cli import main
 
 SPEEDS = (0.8, 0.9, 1.0, 1.15)

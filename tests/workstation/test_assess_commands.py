@@ -10,7 +10,7 @@ import soundfile
 from sklearn.metrics import roc_curve
 
 from voxsieve import Gallery
-from voxsieve.audio.samples import read
+from voxsieve.audio.decode import read
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from voxsieve.arrays import spread
 from voxsieve.audio.samples import Audio
-from voxsieve.frontend.decimation import spread
 
 _PIECE_S = 0.3  # About a syllable: long enough for the embedder, short enough to spread.
 _MOST_CELLS = 96

@@ -15,7 +15,8 @@ from llvmlite.binding import get_host_cpu_name
 from platformdirs import user_cache_path
 
 from voxsieve import __version__
-from voxsieve.audio.samples import RATE, Audio, read
+from voxsieve.audio.decode import read_demo
+from voxsieve.audio.samples import RATE, Audio
 from voxsieve.budget.planner import LENGTHS_S
 from voxsieve.errors import WriteError
 from voxsieve.search import query
@@ -30,7 +31,7 @@ _RUNS = 9
 
 def sample_speech(rate: float = RATE, channels: int = 1, dtype: str = "float32") -> Audio:
     """About half a minute of the demo's synthetic speech, in the given form."""
-    samples = np.concatenate([read(path).samples for path in sorted(DEMO.glob("enroll/*/*.opus"))])
+    samples = np.concatenate([read_demo(path).samples for path in sorted(DEMO.glob("enroll/*/*.opus"))])
     samples = soxr.resample(samples, RATE, rate, "LQ") * (1 if np.dtype(dtype).kind == "f" else 30000)
     if np.dtype(dtype).kind == "u" or np.dtype(dtype).itemsize == 1:
         samples = samples / 512 + 64

@@ -50,7 +50,7 @@ def _verify(args: argparse.Namespace) -> int:
 def _calibrate(args: argparse.Namespace) -> int:
     from pathlib import Path
 
-    from voxsieve.audio.samples import recordings_in
+    from voxsieve.audio.sources import recordings_in
 
     if bool(args.audio) == args.reset:
         raise OptionError("give either recordings of strangers or --reset")

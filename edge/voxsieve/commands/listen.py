@@ -58,7 +58,8 @@ def emit_utterance(args: argparse.Namespace, utterance: Utterance) -> None:
 
 
 def _utterances(gallery: "Gallery", args: argparse.Namespace) -> Iterator[Utterance]:
-    from voxsieve.audio.samples import RATE, read
+    from voxsieve.audio.decode import read
+    from voxsieve.audio.samples import RATE
     from voxsieve.live.listener import Listener
     from voxsieve.live.pipe import Pipe
     from voxsieve.live.segmenter import check_stream

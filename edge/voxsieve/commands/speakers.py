@@ -25,7 +25,8 @@ def add_parsers(commands: Any) -> None:
 
 def _enroll(args: argparse.Namespace) -> int:
     from voxsieve import Gallery
-    from voxsieve.audio.samples import Source, read
+    from voxsieve.audio.decode import read
+    from voxsieve.audio.sources import Source
     from voxsieve.names import checked
     from voxsieve.storage import database
 
@@ -36,7 +37,7 @@ def _enroll(args: argparse.Namespace) -> int:
 
     def enroll(gallery: Gallery) -> Any:
         if not recordings:
-            from voxsieve.microphone import record_enrolment
+            from voxsieve.commands.record import record_enrolment
 
             recordings.append(record_enrolment(gallery, args.device))
         return gallery.enroll(name, recordings, replace=args.replace, channel=args.channel)

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from voxsieve.arrays import Floats, Indices
+from voxsieve.arrays import Floats, Indices, spread
 from voxsieve.errors import OptionError
 from voxsieve.kernels.jit import kernel
 
@@ -35,11 +35,6 @@ class Decimation:
             kept = spread(most, len(frames))
             frames, runs = frames[kept], None if runs is None else runs[kept]
         return frames, None if runs is None else (runs / runs.mean()).astype(np.float32)
-
-
-def spread(count: int, among: int) -> Indices:
-    """`count` evenly spaced indices below `among`."""
-    return np.arange(among // 2, count * among, among) // count
 
 
 @lru_cache(64)

@@ -7,7 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from voxsieve.audio.samples import Audio, Source, as_audio, each_audio, to_mono
+from voxsieve.audio.decode import read_demo
+from voxsieve.audio.samples import Audio, to_mono
+from voxsieve.audio.sources import Source, as_audio, each_audio
 from voxsieve.errors import GalleryError
 from voxsieve.names import checked
 from voxsieve.options import STRANGER_RATE, QueryOptions
@@ -160,7 +162,7 @@ class Gallery:
         with self._lock:
             warm_up.warm(self._engine.model)
             if len(self):
-                self._answer(as_audio(warm_up.CLIP), checked_options, None)
+                self._answer(read_demo(warm_up.CLIP), checked_options, None)
 
     def bench(self, clips: Sequence[Audio] = ()) -> BenchReport:
         """Time queries here, on `clips` or on synthetic speech, and measure the cost profile afresh."""

@@ -1,6 +1,6 @@
 """Runs every kernel once, so that each is compiled or loaded before a user waits for it."""
 
-from voxsieve.audio.samples import read
+from voxsieve.audio.decode import read_demo
 from voxsieve.frontend.decimation import Decimation
 from voxsieve.live.segmenter import Segmenter
 from voxsieve.model.model import Model
@@ -16,7 +16,7 @@ CLIP = DEMO / "enroll" / "ljspeech" / "1.opus"
 
 def warm(model: Model) -> None:
     Segmenter()
-    audio = read(CLIP)
+    audio = read_demo(CLIP)
     probe = query.analyse(model, audio, query.Effort(Decimation(threshold=0.1)))
     if isinstance(probe, Probe):
         speaker = Speaker("", *enrolment.combine(model, [enrolment.hear(model, audio)]))

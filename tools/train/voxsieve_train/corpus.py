@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from operator import attrgetter
 from pathlib import Path
 
-from voxsieve.audio.samples import SUFFIXES
+from voxsieve.audio.sources import SUFFIXES
 from voxsieve_train.corpora import folder, kaldi, table
 from voxsieve_train.corpora.recording import Clip, CorpusError, Held, Recording
 

@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from voxsieve.arrays import Floats
+from voxsieve.audio.decode import read
 from voxsieve.audio.rooms import MAX_RESPONSE, coloured_noise, room_response
-from voxsieve.audio.samples import RATE, read, recordings_in, to_mono
+from voxsieve.audio.samples import RATE, to_mono
+from voxsieve.audio.sources import recordings_in
 from voxsieve.errors import OptionError
 from voxsieve_train.augment import codecs, sounds
 from voxsieve_train.augment.channel import Channel, Sound, filtered, stretch

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from voxsieve.audio.samples import recordings_in
+from voxsieve.audio.sources import recordings_in
 from voxsieve.commands.console import note
 from voxsieve_train.corpora.recording import CorpusError, Recording, spelled
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
-from voxsieve.audio.samples import Audio, read
+from voxsieve.audio.decode import read
+from voxsieve.audio.samples import Audio
 from voxsieve.errors import VoxsieveError
 
 
