@@ -1,63 +1,75 @@
-"""Declares numba kernels whose cache also works on a read-only or full disk."""
+"""Declares numba kernels, and caches their machine code in place of numba's own cache.
+
+That one misses changes to the other files that a kernel uses, runs damaged files, and reads only the
+folder that it can write.
+"""
 
 import pickle
+import sys
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from typing import Any, ClassVar, TypeVar, cast
+from functools import cache, cached_property
+from typing import Any, TypeVar, cast
 
 from llvmlite.binding import add_symbol
 from numba import njit
-from numba.core import caching
+from numba.core import config, serialize
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
 from numba.core.runtime import _nrt_python
+
+from voxsieve.kernels import fingerprint
+from voxsieve.kernels.cache import KernelFiles, Key
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz", "arcp"}}
 
 
-class _ReadOnlyLocator(caching.InTreeCacheLocator):
-    """The last resort where no folder is writable: read what `voxsieve warm` left in the package."""
-
-    def ensure_cache_path(self) -> None:
-        pass
-
-
-class _CacheImpl(caching.CompileResultCacheImpl):
-    _locator_classes: ClassVar = [*caching.CompileResultCacheImpl._locator_classes, _ReadOnlyLocator]
-
-
 @cache
 def _link_allocator() -> None:
+    """numba would first import its whole compiler, and SciPy, and compile its allocator's helpers.
+
+    Cached code carries those helpers, and needs only the allocator's C functions.
+    """
     for name, address in _nrt_python.c_helpers.items():
         add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
 
 
-class _Cache(caching.FunctionCache):
-    _impl_class = _CacheImpl
+class _Cache(NullCache):
+    """What a numba dispatcher asks before it compiles, and tells afterwards."""
+
+    def __init__(self, dispatcher: Any) -> None:
+        self._dispatcher = dispatcher
+
+    @cached_property
+    def _files(self) -> KernelFiles:
+        return KernelFiles(self._dispatcher.py_func.__module__.partition(".")[0], config.CACHE_DIR)
+
+    def _key(self, signature: Any, codegen: Any) -> Key:
+        function = self._dispatcher.py_func
+        return Key(
+            f"{function.__module__}.{function.__name__}",
+            fingerprint.digest([sys.implementation.cache_tag, *codegen.magic_tuple()]),
+            fingerprint.of_kernel(self._dispatcher),
+            fingerprint.of_arguments(signature),
+        )
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        """numba would first import its whole compiler, and SciPy, and compile its allocator's helpers.
-
-        Cached code carries those helpers, and needs only the allocator's C functions.
-        """
-        _link_allocator()
-        try:
-            return self._load_overload(signature, context)
-        except (OSError, EOFError, pickle.UnpicklingError):  # As after a power cut: compile it again.
-            with suppress(OSError):
-                self.flush()
+        payload = self._files.read(self._key(signature, context.codegen()))
+        if payload is None:
             return None
+        _link_allocator()
+        return CompileResult._rebuild(context, *pickle.loads(payload))
 
-    def save_overload(self, signature: Any, data: Any) -> None:
-        with suppress(OSError):
-            super().save_overload(signature, data)
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if not compiled.library.has_dynamic_globals:  # Such code holds addresses of this process.
+            self._files.write(self._key(signature, compiled.codegen), serialize.dumps(compiled._reduce()))
 
 
 def kernel(function: Function) -> Function:
     """Compile `function` at its first call, and keep the machine code for later processes."""
     dispatcher = njit(**_OPTIONS)(function)
-    dispatcher._cache = _Cache(function)
+    dispatcher._cache = _Cache(dispatcher)
     return cast(Function, dispatcher)
 
 
