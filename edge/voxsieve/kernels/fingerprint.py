@@ -49,7 +49,10 @@ def of_arguments(signature: Iterable[types.Type]) -> str:
 
 @cache
 def _of_intrinsic(intrinsic: _Intrinsic) -> str:
-    return digest([_VECTOR_TYPE, *_describe(intrinsic._defn, (), set())])
+    """Its generator calls no other intrinsic, though `builder.load` has the name of one."""
+    neighbours = intrinsic._defn.__globals__.values()
+    others: set[object] = {value for value in neighbours if isinstance(value, _Intrinsic)}
+    return digest([_VECTOR_TYPE, *_describe(intrinsic._defn, (), others)])
 
 
 def _describe(value: Any, names: tuple[str, ...], seen: set[object]) -> Iterator[object]:
@@ -62,7 +65,7 @@ def _describe(value: Any, names: tuple[str, ...], seen: set[object]) -> Iterator
             seen.add(value)
             yield from _describe([value.targetoptions, value.locals, value.py_func], (), seen)
     elif isinstance(value, _Intrinsic):
-        yield _of_intrinsic(value)
+        yield None if value in seen else _of_intrinsic(value)
     elif isinstance(value, np.ndarray):
         yield value.dtype.descr, value.shape, value.strides, hashlib.sha256(value.tobytes()).digest()
     elif isinstance(value, set | frozenset):
