@@ -1,7 +1,7 @@
 """Input devices, through PortAudio."""
 
-import logging
 import time
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
@@ -16,8 +16,6 @@ _LATENCY_S = 0.4  # PortAudio's buffer. It wakes up about four times in this spa
 _STALLED_S = 5.0
 _START_POLL_S = 0.05
 _LIST_THEM = "`voxsieve listen --list-devices` shows the input devices"
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -92,7 +90,9 @@ class Microphone:
         except self._fault as error:
             raise MicrophoneError(f"{self.name} has stopped: {error}") from error
         if overflowed:
-            _log.warning("some audio from %s was lost, because it was not read in time", self.name)
+            warnings.warn(
+                f"some audio from {self.name} was lost, because it was not read in time", stacklevel=1
+            )
         self._watch(len(chunk))
         return chunk
 

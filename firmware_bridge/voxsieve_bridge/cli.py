@@ -10,7 +10,6 @@ from typing import Any
 
 from voxsieve.commands import console
 from voxsieve.commands.listen import emit_utterance
-from voxsieve.commands.progress_line import ProgressLine
 from voxsieve.errors import AudioError, OptionError
 from voxsieve.results import Result
 from voxsieve_bridge.client import Client
@@ -64,13 +63,13 @@ def _add(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
 def _add_host(commands: Any, name: str, summary: str, command: HostCommand) -> argparse.ArgumentParser:
     def run(args: argparse.Namespace) -> int:
         with (
-            ProgressLine() as args.progress,
+            console.progress_line() as args.progress,
             Client(
                 args.port,
                 baud=args.baud,
                 codec=args.codec,
                 timeout_s=args.timeout,
-                progress=args.progress.show,
+                progress=lambda line: args.progress.set_description_str(console.printable(line)),
             ) as client,
         ):
             return command(client, args)

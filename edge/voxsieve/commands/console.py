@@ -1,16 +1,21 @@
 """What the three commands share: common options, printing and exit statuses."""
 
 import argparse
+import io
 import json
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from voxsieve.errors import VoxsieveError
 from voxsieve.results import Enrolment, Result
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 DONE, NO_MATCH, ERROR, INTERRUPTED = 0, 1, 2, 130
 _QUERY_OPTIONS = (
@@ -27,17 +32,48 @@ _QUERY_OPTIONS = (
 def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
     """Parse, call the subcommand's `run(args)`, and turn a user's mistake into one line and a status."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    args = parser.parse_args(argv)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A name prints even where the encoding lacks its letters.
+            stream.reconfigure(errors="backslashreplace")
+    args = parse(parser, argv)
     try:
-        return int(args.run(args))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("default", category=UserWarning, module="voxsieve")
+            warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
+            return int(args.run(args))
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit fails too.
         return ERROR
     except (VoxsieveError, OSError) as error:
         note(f"{parser.prog}: {error}")
         return ERROR
+    except MemoryError:
+        note(f"{parser.prog}: out of memory; close other programs, or give shorter recordings")
+        return ERROR
     except KeyboardInterrupt:
         return INTERRUPTED
+    except Exception as error:  # A bug. Python's own status would be 1, which means "no match".
+        sys.excepthook(type(error), error, error.__traceback__)
+        return ERROR
+
+
+def parse(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> argparse.Namespace:
+    """As `parse_args`, but options may stand anywhere: before the subcommand, and between its arguments."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    while commands := _subcommands(parser):
+        actions = (action for command in commands.values() for action in command._actions)
+        valued = {option for action in actions if action.nargs != 0 for option in action.option_strings}
+        free = (at for at, word in enumerate(words) if word[:1] != "-" and ["", *words][at] not in valued)
+        at = next(free, None)
+        if at is None or words[at] not in commands or {"-h", "--help", "--version"} & {*words[:at]}:
+            return parser.parse_args(words)
+        parser = commands[words.pop(at)]
+    args, rest = parser.parse_known_args(words)  # First, since the intermixed parser loses a leading `--`.
+    return parser.parse_intermixed_args(words) if rest else args
+
+
+def _subcommands(parser: argparse.ArgumentParser) -> dict[str, argparse.ArgumentParser]:
+    return next((a.choices for a in parser._actions if isinstance(a, argparse._SubParsersAction)), {})
 
 
 def printable(text: str) -> str:
@@ -48,6 +84,13 @@ def printable(text: str) -> str:
 def note(text: str) -> None:
     """Print one line on standard error."""
     print(printable(text), file=sys.stderr, flush=True)
+
+
+def progress_line() -> "tqdm[NoReturn]":
+    """A line that `set_description_str` redraws on standard error, if that is a terminal."""
+    from tqdm import tqdm
+
+    return tqdm(bar_format="{desc}", leave=False, disable=None)
 
 
 def emit(args: argparse.Namespace, record: dict[str, Any], *lines: str) -> None:
@@ -78,7 +121,9 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
 
 
 def add_channel_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--channel", type=int, metavar="N", help="the channel to use, counted from 0")
+    parser.add_argument(
+        "--channel", type=int, metavar="N", help="counted from 0 (default: the first with clear speech)"
+    )
 
 
 def add_gallery_option(parser: argparse.ArgumentParser) -> None:
