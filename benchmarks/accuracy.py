@@ -23,7 +23,7 @@ from voxsieve.audio.sources import recordings_in
 from voxsieve.model.model import Model
 from voxsieve.options import QueryOptions
 from voxsieve.search import query
-from voxsieve.search.index import Roster
+from voxsieve.search.index import Index
 from voxsieve.search.rescoring import SCORES, Probe
 from voxsieve_train import calibrate, trials
 from voxsieve_train.augment.augmenter import Augmenter
@@ -83,7 +83,7 @@ def crowd(speech: Path, model: Model, speakers: list) -> None:
         end="",
     )
     print(f"named {result.gallery.named:.1%}; strangers with half of it enrolled {np.mean(halves):.2%}")
-    roster, rng, time_s = Roster.of(model, speakers), np.random.default_rng(0), np.arange(4 * RATE) / RATE
+    index, rng, time_s = Index.of(model, speakers), np.random.default_rng(0), np.arange(4 * RATE) / RATE
     steady = [0 * time_s, *(np.sin(2 * np.pi * hz * time_s) for hz in (50, 120, 220, 440, 1000, 3000))]
     steady += [rng.normal(size=len(time_s)), rng.normal(size=len(time_s)).cumsum(), time_s * 110 % 1]
     made = [Audio(x * gate, RATE) for x in steady for gate in (1, np.sin(9 * time_s) > 0, np.sin(9 * time_s))]
@@ -92,7 +92,7 @@ def crowd(speech: Path, model: Model, speakers: list) -> None:
         ("tones and noises", made),
     ):
         found = [query.analyse(model, audio) for audio in sounds]
-        statuses = [(query.search(roster, one) if isinstance(one, Probe) else one).status for one in found]
+        statuses = [(query.search(index, one) if isinstance(one, Probe) else one).status for one in found]
         print(f"{label}:", {status: statuses.count(status) for status in sorted(set(statuses))})
 
 

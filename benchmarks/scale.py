@@ -26,7 +26,7 @@ from voxsieve.model.model import Model
 from voxsieve.model.statistics import Statistics
 from voxsieve.options import SHORTLIST
 from voxsieve.search import prescreen, query
-from voxsieve.search.index import Roster, Speaker
+from voxsieve.search.index import Index, Speaker
 from voxsieve.search.rescoring import Probe
 from voxsieve.speakers import enrolment, template
 from voxsieve.speakers.bits import Layout
@@ -78,15 +78,15 @@ def synthetic(model: Model, speech: Path) -> Iterator[Speaker]:
             like, statistics=Statistics(counts, sums), embedding=weights @ embeddings[chosen]
         )
         yield Speaker(
-            f"synthetic {index}", *enrolment.combine(model, [enrolment.Heard("", voiceprint, 0, [])])
+            f"synthetic {index}", *enrolment.combine(model, [enrolment.Analysed("", voiceprint, 0, [])])
         )
 
 
 def screens(model: Model, speakers: list[Speaker], probes: list[tuple[int, Probe]]) -> None:
     """The pre-screen beside a flat scan of every bit and mask, and beside faiss."""
-    roster, timed = Roster.of(model, speakers), Stopwatch()
+    roster, timed = Index.of(model, speakers), Stopwatch()
     limit, prescreen.MASKS_UP_TO = prescreen.MASKS_UP_TO, len(speakers)
-    flat, everybody = Roster.of(model, speakers).screen, np.arange(len(speakers))
+    flat, everybody = Index.of(model, speakers).screen, np.arange(len(speakers))
     prescreen.MASKS_UP_TO = limit
     searches = {
         "our pre-screen": lambda bits: roster.screen.shortlist(bits, SHORTLIST),
@@ -108,7 +108,7 @@ def screens(model: Model, speakers: list[Speaker], probes: list[tuple[int, Probe
         print("skipped: faiss", file=sys.stderr)
     sets.header(f"{len(speakers):,} speakers", ["CPU ms", "Right speaker in the 15, %"])
     for label, search in searches.items():
-        kept = [slot in timed(label, search, roster.probe_bits(probe)) for slot, probe in probes]
+        kept = [slot in timed(label, search, probe.bits(roster.model)) for slot, probe in probes]
         sets.row(label, [timed.medians_ms()[label], 100 * float(np.mean(kept))], 2)
 
 

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import Any
 
 from voxsieve.errors import OptionError
 
 SHORTLIST = 15
 STRANGER_RATE = 0.01
+LEAST_STRANGER_RATE = 0.001  # A calibration has too few pairs of speakers to measure a lower one.
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,15 @@ class QueryOptions:
     budget_gaussian_frames: int | None = None
     stranger_rate: float = STRANGER_RATE
     members_only: bool = False
+
+    @classmethod
+    def of(cls, options: dict[str, Any]) -> "QueryOptions":
+        """From a caller's keywords."""
+        if unknown := options.keys() - cls.__dataclass_fields__.keys():
+            raise OptionError(
+                f"there is no option {min(unknown)!r}; there are {', '.join(cls.__dataclass_fields__)}"
+            )
+        return cls(**options)
 
     def __post_init__(self) -> None:
         for name in ("top", "shortlist", "order", "budget_gaussian_frames"):
@@ -36,5 +47,7 @@ class QueryOptions:
             raise OptionError(f"budget_ms must be a number above 0, not {budget!r}")
         if budget is not None and self.budget_gaussian_frames is not None:
             raise OptionError("give budget_ms or budget_gaussian_frames, not both")
-        if not (isinstance(rate, float | Real) and 1e-6 <= rate <= 0.5):
-            raise OptionError(f"stranger_rate is a share from 0.000001 to 0.5 (0.01 is 1%), not {rate!r}")
+        if not (isinstance(rate, float | Real) and LEAST_STRANGER_RATE <= rate <= 0.5):
+            raise OptionError(
+                f"stranger_rate is a share from {LEAST_STRANGER_RATE} to 0.5 (0.01 is 1%), not {rate!r}"
+            )

@@ -4,6 +4,7 @@ from pathlib import Path
 
 _FOLDER = Path(__file__).parent
 DEMO = _FOLDER / "demo"
+REFITTED = _FOLDER / "refitted"  # Newer decisions for released models, each named by its model file's CRC.
 
 
 def shipped() -> dict[str, Path]:

@@ -96,7 +96,7 @@ def test_files_of_version_1_open_whole(tmp_path, demo_clips, john):
         new.import_from(V1 / "export.npz")
         for gallery in (old, new):
             assert {c.name: c.score for c in gallery.identify(john).candidates} == pytest.approx(
-                expected, abs=0.3
+                expected, abs=0.01
             )
             assert gallery.identify(john, shortlist=1).candidates[0].name == "john"
             assert gallery.enroll("john", john).speech_s > gallery.speakers()["Zoë"]
@@ -132,7 +132,7 @@ def test_a_file_from_a_newer_version_says_so(tmp_path, demo_file):
     bits = (V1 / "export.bits").read_bytes()
     for attempt in (
         lambda: Gallery(demo_file),
-        lambda: model_file.from_bytes(with_header((V1 / "model.npz").read_bytes(), version=2), "m"),
+        lambda: model_file.from_bytes(with_header((V1 / "model.npz").read_bytes(), version=3), "m"),
         lambda: read_export(tmp_path, npz=with_header((V1 / "export.npz").read_bytes(), version=2)),
         lambda: read_export(tmp_path, bits=bits[:8] + b"\2" + bits[9:]),
     ):
@@ -193,7 +193,7 @@ def test_a_damaged_gallery_is_reported_or_unharmed(tmp_path_factory, john, conte
     expected = json.loads((V1 / "scores.json").read_text())
     with contextlib.suppress(GalleryError), Gallery(path) as gallery:
         assert {c.name: c.score for c in gallery.identify(john).candidates} == pytest.approx(
-            expected, abs=0.3
+            expected, abs=0.01
         )
 
 

@@ -8,8 +8,10 @@ import pytest
 
 from voxsieve.audio.decode import read
 from voxsieve.audio.samples import to_mono
-from voxsieve.frontend.features import WARP_FRAMES, front_end
+from voxsieve.frontend.features import front_end
 from voxsieve.settings import PRESETS, FrontEndSettings
+
+WARP_FRAMES = FrontEndSettings().warp_frames
 
 
 @pytest.fixture(scope="module")
@@ -80,16 +82,20 @@ def test_normalisation(samples, normalisation):
         expected = quantiles[
             [(raw[s : s + WARP_FRAMES] < row).sum(axis=0) for s, row in zip(starts, raw, strict=True)]
         ]
-    assert np.isclose(front(samples).cepstra, expected, atol=1e-3).mean() > 0.9999  # Ranks may tie.
+    assert (
+        np.isclose(front.normalised_cepstra(logs, speech.frames)[0], expected, atol=1e-3).mean() > 0.9999
+    )  # Ranks may tie.
 
 
 def test_the_embedders_bands_are_log_powers_less_their_mean(samples):
     front = front_end(FrontEndSettings(embedder_bands=80))
-    speech = front.log_powers(samples)[1]
+    logs, speech = front.log_powers(samples)
     expected = np.log(front.bank.powers(samples)[speech.frames, -80:] + speech.peak * 1e-7)
     times = np.arange(len(expected))
     rows = [np.interp(np.arange(0, times[-1] + 0.1, 1.5), times, band) for band in expected.T]
-    np.testing.assert_allclose(front(samples).bands, np.transpose(rows) - expected.mean(), atol=1e-3)
+    np.testing.assert_allclose(
+        front.bands(logs, speech.frames), np.transpose(rows) - expected.mean(), atol=1e-3
+    )
 
 
 def test_the_presets_have_the_papers_sizes():

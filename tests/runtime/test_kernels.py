@@ -7,9 +7,9 @@ from voxsieve.arrays import pad_rows, quantise
 from voxsieve.errors import OptionError
 from voxsieve.frontend.decimation import parse
 from voxsieve.kernels import linalg
-from voxsieve.model import embedder
+from voxsieve.model import embedder, extractor
 from voxsieve.model.gmm import Gmm
-from voxsieve.model.nap import Channels, inner_products
+from voxsieve.model.nap import NapBasis, inner_products
 from voxsieve.model.statistics import Statistics
 from voxsieve.search import prescreen
 from voxsieve.search.llr import llr
@@ -89,8 +89,8 @@ def test_llr_is_the_mean_log_likelihood_ratio_on_the_best_gaussians(rng, shape, 
 def test_compensation_removes_the_channel_directions(rng):
     weights, population, probe = floats(rng.dirichlet(np.ones(8)), *rng.normal(size=(2, 8, 16)))
     offsets, (steps,) = rng.integers(-31, 32, (3, 8, 16), np.int8), floats(rng.random((3, 8)))
-    channels = Channels(*quantise(np.linalg.qr(rng.normal(size=(128, 4)))[0].T))
-    basis = channels.directions * channels.steps[:, None]
+    channels = NapBasis(*quantise(np.linalg.qr(rng.normal(size=(128, 4)))[0].T))
+    basis = channels.directions * channels.scales[:, None]
     mine, *theirs = (
         ((v - population) * np.sqrt(weights)[:, None]).ravel() for v in (probe, *(offsets * steps[..., None]))
     )
@@ -110,30 +110,37 @@ def test_matrix_products(rng, rows):
     np.testing.assert_allclose(linalg.project(codes, vector), codes @ vector, atol=1e-3)
 
 
-def test_pooling_and_projection(rng):
-    frames, centres, steps, bias = floats(
-        rng.normal(0, 2, (9, 48)), rng.normal(size=(16, 32)), *rng.random((2, 8))
+@pytest.mark.parametrize("weighs_frames", [False, True])
+def test_pooling_and_projection(rng, weighs_frames):
+    frames, centres, scales, bias = floats(
+        rng.normal(0, 2, (9, 48 + weighs_frames)), rng.normal(size=(16, 32)), *rng.random((2, 8))
     )
     projection = rng.integers(-127, 128, (8, 512), np.int8)
-    shares = np.exp(frames[:, :16]) / np.exp(frames[:, :16]).sum(axis=1, keepdims=True)
+    talker = 1 / (1 + np.exp(-frames[:, 48:])) if weighs_frames else np.ones((9, 1))
+    shares = talker * np.exp(frames[:, :16]) / np.exp(frames[:, :16]).sum(axis=1, keepdims=True)
     n = shares.sum(axis=0)[:, None]
-    pooled = (shares.T @ frames[:, 16:] - n * centres) / (n + embedder.POOLING_PRIOR * 9 / 16)
-    expected = projection @ pooled.ravel() * steps + bias
-    counts, sums = floats(np.zeros(16), np.zeros((16, 32)))
-    embedder._pool(frames, counts, sums)
-    unit, strength = embedder._embedding(counts, sums, centres, projection, steps, bias)
-    np.testing.assert_allclose(unit * np.exp(strength), expected, atol=0.05)
+    pooled = (shares.T @ frames[:, 16:48] - n * centres) / (n + 0.5 * n.mean())
+    counts, sums, found = embedder._pool(frames, 16, 32)
+    unit, norm = embedder._embedding(counts, sums, 0.5, centres, projection, scales, bias)
+    np.testing.assert_allclose(found, talker[:, 0], atol=1e-6)
+    np.testing.assert_allclose(unit * np.exp(norm), projection @ pooled.ravel() * scales + bias, atol=0.05)
 
 
-def test_crowding_is_the_mean_of_the_nearest_cosines(rng):
+def test_only_frames_between_two_outputs_of_the_talker_are_kept():
+    (talker,) = floats(np.array([0.1, 0.9, 0.8, 0.2]))
+    kept, share = extractor._talkers_frames(np.arange(100, 124), talker, 12, 0.3)
+    assert (kept.tolist(), share) == (list(range(109, 115)), pytest.approx(0.5))
+
+
+def test_the_cohort_score_is_the_mean_of_the_nearest_cosines(rng):
     cohort, (vector,) = rng.integers(-127, 128, (64, 16), np.int8), floats(rng.normal(size=16))
     expected = np.sort(cohort / 127 @ vector / np.linalg.norm(vector))[-16:].mean()
-    assert quality._crowding(cohort, vector) == pytest.approx(expected, abs=1e-4)
+    assert quality._cohort_score(cohort, vector, 16) == pytest.approx(expected, abs=1e-4)
 
 
 def filled_screen(rng, layout, speakers):
     rows = rng.integers(0, 2**64, (speakers + 1, layout.words), np.uint64)
-    screen = prescreen.Screen(layout, lambda slot: rows[1 + slot].tobytes())
+    screen = prescreen.Screen(layout, lambda slot: rows[1 + slot].tobytes(), 0.35)
     screen.reserve(speakers)
     screen.put(np.arange(speakers), rows[1:])
     ends = 64 * layout.code_words, 64 * (layout.code_words + layout.bit_words)
@@ -148,7 +155,7 @@ def test_the_prescreen_counts_masked_agreements(rng, monkeypatch, code_words, ma
 
     def plain(both):
         agreement = (both * (1 - 2 * (bits[0] ^ bits[1:]))).sum(axis=1) / masks[0].sum()
-        return agreement + prescreen.CODE_WEIGHT * (1 - 2 * (codes[0] ^ codes[1:])).sum(axis=1) / 512
+        return agreement + 0.35 * (1 - 2 * (codes[0] ^ codes[1:])).sum(axis=1) / 512
 
     masked = plain(masks[0] * masks[1:])
     in_memory = masked if masks_up_to > 50 else plain(masks[0])

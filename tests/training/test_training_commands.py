@@ -100,7 +100,8 @@ def test_the_int8_network_follows_the_float_one(demo_clips):
     from voxsieve_train.neural.export import from_embedder
 
     model = model_file.load("default")
-    bands = model.features(read(demo_clips / "probe" / "john" / "1.opus").samples).bands[:192]
+    logs, speech = model.features.front.log_powers(read(demo_clips / "probe" / "john" / "1.opus").samples)
+    bands = model.features.front.bands(logs, speech.frames)[:192]
     with torch.no_grad():
         expected = from_embedder(model.embedder).eval()(torch.from_numpy(bands)[None])[0][0].numpy()
     assert model.embedder(bands)[0] @ expected / np.linalg.norm(expected) > 0.995

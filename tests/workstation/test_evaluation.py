@@ -1,3 +1,6 @@
+from contextlib import nullcontext
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -5,7 +8,7 @@ from voxsieve import Audio
 from voxsieve.budget import planner
 from voxsieve.options import QueryOptions
 from voxsieve.search import query
-from voxsieve.search.index import Roster
+from voxsieve.search.index import Index
 from voxsieve_train.bulk import enrol
 from voxsieve_train.corpus import Held, read_corpus
 from voxsieve_train.evaluation.households import Naming
@@ -26,11 +29,11 @@ def probes(voices):
 
 def answers(model, speakers, probes, options):
     """What the runtime answers with only these speakers enrolled."""
-    roster, effort = Roster.of(model, speakers), planner.untimed(options, model.gmm.order)
+    index, effort = Index.of(model, speakers), planner.untimed(options, model.gmm.order)
     for clip in probes:
-        probe = query.analyse(roster.at_order(effort.order), clip.audio, effort)
-        scored = not isinstance(probe, query.Result)
-        yield query.search(roster, probe, effort.shortlist, 10, options.stranger_rate) if scored else probe
+        yield query.answer(
+            index.model, clip.audio, lambda: nullcontext(index), effort, replace(options, top=10)
+        )
 
 
 @pytest.mark.parametrize(

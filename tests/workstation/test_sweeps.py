@@ -3,7 +3,7 @@ import pytest
 
 from voxsieve import Audio
 from voxsieve.search import query
-from voxsieve.search.index import Roster, Speaker
+from voxsieve.search.index import Index, Speaker
 from voxsieve.settings import PRESETS
 from voxsieve.speakers import enrolment
 from voxsieve_train import store
@@ -40,17 +40,14 @@ def test_the_first_papers_tables_are_what_the_runtime_answers(sweep, voices, wor
         store.decode(enroll, work), enroll, probes, Recipe(PRESETS["two-stage"], iterations=2), [64]
     )
     (model,) = setting.models(with_population=True)  # Its v is above its 2,496 bits, so it has no mask.
-    roster = Roster.of(
-        model, [Speaker(n, *enrolment.combine(model, h[0])) for n, h in setting.heard([model])]
-    )
+    index = Index.of(model, [Speaker(n, *enrolment.combine(model, h[0])) for n, h in setting.heard([model])])
     for shortlist, reported in (
         (8, alone["rows"][0][1]),
         (1, alone["rows"][0][5]),
         (5, staged["rows"][0][4]),
     ):
         right = [
-            query.search(roster, query.analyse(model, Audio(samples, 16000)), shortlist).candidates[0].name
-            == name
+            query.compare(index, query.analyse(model, Audio(samples, 16000)), shortlist).names[0] == name
             for name, samples in setting.probe_samples()
         ]
         assert reported == pytest.approx(100 * np.mean(right))

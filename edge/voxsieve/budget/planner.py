@@ -13,14 +13,12 @@ import numpy as np
 from voxsieve.audio.samples import FRAMES_PER_S, Audio
 from voxsieve.errors import OptionError
 from voxsieve.frontend.decimation import parse
-from voxsieve.frontend.features import HALF_HOPS
-from voxsieve.model.embedder import LENGTH_STEP
 from voxsieve.options import SHORTLIST, QueryOptions
 from voxsieve.search.query import Effort
 from voxsieve.speakers.lower_order import MIN_ORDER
 
-# Excerpts fill whole steps of the embedder, since it takes as long for a part of one.
-_STEP_S, _WINDOW_S = LENGTH_STEP * HALF_HOPS / 2 / FRAMES_PER_S, 0.02
+# Excerpts fill whole length steps of the shipped embedder, since a part of one takes as long.
+_STEP_S, _WINDOW_S = 0.36, 0.02
 LENGTHS_S = tuple(steps * _STEP_S + _WINDOW_S for steps in (1, 2, 5, 10, 25))  # Where the cost is measured.
 _MOST_PLANS = 256
 _HEADROOM = 0.9  # The share of a budget that is planned for.
@@ -72,7 +70,7 @@ def rungs(options: QueryOptions, order: int) -> list[Effort]:
     return [
         Effort(
             parse(options.decimate or rung.decimate),
-            options.shortlist or rung.shortlist,
+            options.shortlist or max(rung.shortlist, options.top),
             options.order or min(order, max(MIN_ORDER, order // rung.order_divisor)),
         )
         for rung in _RUNGS
@@ -109,7 +107,7 @@ def for_time(options: QueryOptions, order: int, costs: Costs) -> Callable[[Audio
 def untimed(options: QueryOptions, order: int) -> Effort:
     """The effort that the options ask for, within `budget_gaussian_frames`. It is the same everywhere."""
     budget = options.budget_gaussian_frames
-    effort = Effort(parse(options.decimate), options.shortlist or SHORTLIST, options.order)
+    effort = Effort(parse(options.decimate), options.shortlist or max(SHORTLIST, options.top), options.order)
     if budget is None:
         return effort
     order = options.order or order

@@ -3,8 +3,7 @@
 import json
 import platform
 import time
-import zlib
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
@@ -20,9 +19,8 @@ from voxsieve.audio.samples import RATE, Audio
 from voxsieve.budget.planner import LENGTHS_S
 from voxsieve.errors import WriteError
 from voxsieve.search import query
-from voxsieve.search.index import Roster
+from voxsieve.search.index import Index
 from voxsieve.search.query import Effort
-from voxsieve.search.rescoring import Probe
 from voxsieve.storage.atomic import replacing
 from voxsieve_models import DEMO
 
@@ -39,17 +37,15 @@ def sample_speech(rate: float = RATE, channels: int = 1, dtype: str = "float32")
 
 
 class Profile:
-    """The costs of queries to one roster, for audio of one form."""
+    """The costs of queries to one index, for audio of one form."""
 
-    def __init__(
-        self, roster: Roster, model_content: bytes, form: tuple[float, int, str], fresh: bool = False
-    ) -> None:
-        self._roster, self._form = roster, form
+    def __init__(self, index: Index, form: tuple[float, int, str], fresh: bool = False) -> None:
+        self._index, self._form = index, form
         self._speech: Audio | None = None
         machine = __version__, platform.machine(), get_host_cpu_name()
-        key = sha256(
-            repr((machine, zlib.crc32(model_content), size_class(roster), form)).encode()
-        ).hexdigest()[:16]
+        key = sha256(repr((machine, index.model.templates_id, size_class(index), form)).encode()).hexdigest()[
+            :16
+        ]
         self._path: Path = user_cache_path("voxsieve", appauthor=False) / f"costs-{key}.json"
         self._times: dict[str, list[float]] = {}
         if not fresh:
@@ -58,9 +54,9 @@ class Profile:
                 self._times = {k: [float(t) for t in v] for k, v in stored if len(v) == len(LENGTHS_S)}
 
     def __call__(self, effort: Effort) -> list[float]:
-        roster = self._roster
-        if roster.size <= roster.capacity:  # Then no query under the budget waits for the disk.
-            roster.templates(roster.screen.live.nonzero()[0].tolist(), effort.order)
+        index = self._index
+        if index.size <= index.templates.capacity:  # Then no query under the budget waits for the disk.
+            index.templates(index.screen.live.nonzero()[0].tolist(), effort.order)
         key = repr(effort)
         if key not in self._times:
             self._times[key] = [self._measure(replace(effort, audio_s=seconds)) for seconds in LENGTHS_S]
@@ -73,22 +69,21 @@ class Profile:
     def _measure(self, effort: Effort) -> float:
         """The CPU time of a query that keeps every frame of its excerpt, in milliseconds."""
         assert effort.audio_s is not None
-        roster, times, kept = self._roster, [], []
+        index, times, kept = self._index, [], []
         self._speech = speech = self._speech or sample_speech(*self._form)
         for run in range(_RUNS + 1):
             audio = Audio(speech.samples[run * 7919 :], speech.rate)
-            if roster.size > roster.capacity:
-                roster.forget()
+            if index.size > index.templates.capacity:
+                index.templates.clear()
             start = time.thread_time()
-            probe = query.analyse(roster.at_order(effort.order), audio, effort)
-            if isinstance(probe, Probe):
-                query.search(roster, probe, effort.shortlist)
+            result = query.answer(index.model, audio, lambda: nullcontext(index), effort)
+            if result.plan:
                 times.append(1000 * (time.thread_time() - start))
-                kept.append(probe.voiceprint.speech_s / effort.audio_s)
+                kept.append(result.speech_s / effort.audio_s)
         # The sample has pauses, which cost little. About half of a query grows with the frames that are kept.
         return float(np.median(times[1:] or [0.0])) / min(1.0, float(np.median(kept or [1.0]))) ** 0.5
 
 
-def size_class(roster: Roster) -> tuple[int, bool]:
-    """Rosters of one class cost about the same."""
-    return round(2 * np.log2(max(roster.size, 1))), roster.size > roster.capacity
+def size_class(index: Index) -> tuple[int, bool]:
+    """Indexes of one class cost about the same."""
+    return round(2 * np.log2(max(index.size, 1))), index.size > index.templates.capacity

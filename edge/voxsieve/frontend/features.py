@@ -1,33 +1,16 @@
 """The front end: samples in, normalised cepstra and the embedder's log-mel bands out."""
 
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from voxsieve.arrays import Floats, Indices, pad_rows, padded
 from voxsieve.frontend.spectrum import BIN_HZ, FilterBank, triangles
-from voxsieve.frontend.vad import Speech, detect, speech_filter
+from voxsieve.frontend.vad import Speech, Vad
 from voxsieve.kernels.jit import kernel
 from voxsieve.kernels.linalg import mean_of, product
 from voxsieve.kernels.simd import LANES, load, log, splat, store
 from voxsieve.settings import FrontEndSettings
-
-WARP_FRAMES = 301
-HALF_HOPS = 3  # The embedder gets two rows for three frames, which saves a third of its time.
-_DELTA = np.arange(-2, 3) / 10
-_BANDS_HZ = (40.0, 7600.0)
-
-
-@dataclass(frozen=True, eq=False)
-class Features:
-    """The speech frames of one recording. Rows are padded with zeros."""
-
-    cepstra: Floats  # (frames, padded dimensions), with deltas, normalised.
-    bands: Floats  # (rows, embedder bands): log powers less their overall mean.
-    colour: Floats  # (filters,) mean log power over the floor: voice, microphone and room together.
-    quality: tuple[float, ...]  # Clarity over the noise; the log spread of the cepstra, and of their deltas.
-    speech_s: float
 
 
 class FrontEnd:
@@ -35,15 +18,18 @@ class FrontEnd:
 
     def __init__(self, settings: FrontEndSettings) -> None:
         self.settings = settings
+        self._vad = Vad(settings.vad, settings.pre_emphasis)
         count = settings.filters
         self._first_band = padded(count + 2)
         # Columns: the cepstral filters, the whole frame's energy, the speech band, then the embedder's.
         filters = np.zeros((self._first_band + settings.embedder_bands, len(BIN_HZ)), np.float32)
         filters[:count] = triangles(count, settings.low_hz, settings.high_hz, settings.scale)
         filters[count] = settings.energy
-        filters[count + 1] = speech_filter()
-        filters[self._first_band :] = triangles(settings.embedder_bands, *_BANDS_HZ, "mel")
-        self.bank = FilterBank.of(filters, settings.window_samples)
+        filters[count + 1] = self._vad.filter
+        filters[self._first_band :] = triangles(
+            settings.embedder_bands, settings.embedder_low_hz, settings.embedder_high_hz, "mel"
+        )
+        self.bank = FilterBank.of(filters, settings.window_samples, settings.pre_emphasis)
 
         # Each order of deltas gets its own copy of the static columns, and its own taps along time.
         static = np.zeros((count + 1, settings.cepstra + settings.energy))
@@ -51,15 +37,18 @@ class FrontEnd:
         static[:count, : settings.cepstra] = np.sqrt(2 / count) * np.cos(angles)
         static[count, settings.cepstra :] = 1
         self._cosines = pad_rows(np.tile(static, 1 + settings.delta_orders))
-        taps = [np.ones(1)]
+        taps, ramp = [np.ones(1)], np.arange(-settings.delta_reach, settings.delta_reach + 1)
         for _ in range(settings.delta_orders):
-            taps = [*(np.pad(tap, 2) for tap in taps), np.convolve(taps[-1], _DELTA)]
+            taps = [
+                *(np.pad(tap, settings.delta_reach) for tap in taps),
+                np.convolve(taps[-1], ramp / (ramp @ ramp)),
+            ]
         self._taps = pad_rows(np.repeat(np.transpose(taps), static.shape[1], axis=1))
 
     def log_powers(self, samples: Floats) -> tuple[Floats, Speech]:
         """Every frame's log band powers over the floor, and the frames that hold speech."""
         powers = self.bank.powers(samples)
-        speech = detect(powers[:, self.settings.filters + 1])
+        speech = self._vad(powers[:, self.settings.filters + 1])
         if speech.seconds:
             _log_over_floor(powers, speech.peak * 10 ** (self.settings.floor_db / 10))
         return powers, speech
@@ -68,31 +57,25 @@ class FrontEnd:
         """Cepstra and deltas of the chosen frames, before normalisation."""
         return _along_time(product(logs, self._cosines), self._taps, frames)
 
-    def bands(self, logs: Floats, frames: Indices, half_hops: int = HALF_HOPS) -> Floats:
-        """The embedder's input for the chosen frames, with a row every `half_hops / 2` of them.
+    def bands(self, logs: Floats, frames: Indices) -> Floats:
+        """The embedder's input for the chosen frames.
 
         Only the level is removed. The long-term spectrum says much about a voice, and training under
         random microphones teaches the embedder which part of it to trust.
         """
-        return _levelled(logs, frames, self._first_band, half_hops)
+        return _levelled(logs, frames, self._first_band, self.settings.embedder_half_hops)
 
-    def __call__(self, samples: Floats) -> Features:
-        logs, speech = self.log_powers(samples)
-        raw = self.cepstra(logs, speech.frames)
-        deviations = _centre(raw, self.settings.normalisation == "variance")
-        if self.settings.normalisation == "warp":
-            raw = _warped(raw, _normal_quantiles(min(len(raw), WARP_FRAMES)), self.settings.dimensions)
-        colour = _means(logs, speech.frames, 0, self._first_band)[: self.settings.filters]
-        return Features(
-            raw,
-            self.bands(logs, speech.frames),
-            colour,
-            (
-                speech.clarity,
-                *_spreads(deviations, self.settings.cepstra, self.settings.cepstra + self.settings.energy),
-            ),
-            speech.seconds,
-        )
+    def normalised_cepstra(self, logs: Floats, frames: Indices) -> tuple[Floats, tuple[float, float]]:
+        """The GMM's input for the chosen frames, and the log spreads that the cepstra and deltas had."""
+        s, raw = self.settings, self.cepstra(logs, frames)
+        deviations = _centre(raw, s.normalisation == "variance")
+        if s.normalisation == "warp":
+            raw = _warped(raw, _normal_quantiles(min(len(raw), s.warp_frames)), s.dimensions)
+        return raw, _spreads(deviations, s.cepstra, s.cepstra + s.energy)
+
+    def ltas(self, logs: Floats, frames: Indices) -> Floats:
+        """The long-term average spectrum of the chosen frames: each filter's mean log power."""
+        return _means(logs, frames, 0, self._first_band)[: self.settings.filters]
 
 
 front_end = cache(FrontEnd)
@@ -170,7 +153,7 @@ def _centre(rows: Floats, unit_variance: bool) -> Floats:
 
 @kernel
 def _spreads(deviations: Floats, cepstra: int, first_delta: int) -> tuple[float, float]:
-    """Noise and echoes smear the spectrum, so its cepstra vary less."""
+    """The mean log deviation of the cepstra and of their deltas. Noise and echoes lower both."""
     deltas = deviations[first_delta : first_delta + cepstra]
     return float(mean_of(np.log(deviations[:cepstra]))), float(mean_of(np.log(deltas)))
 

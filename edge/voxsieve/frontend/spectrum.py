@@ -16,7 +16,6 @@ from voxsieve.kernels.simd import LANES, load, splat, store, transpose
 
 FFT_SIZE = 512
 BIN_HZ = np.arange(FFT_SIZE // 2 + 1) * (RATE / FFT_SIZE)
-PRE_EMPHASIS = 0.97
 
 _HALF = FFT_SIZE // 2
 _ANGLES = 2 * np.pi * np.arange(FFT_SIZE) / FFT_SIZE
@@ -40,36 +39,37 @@ class FilterBank:
     weights: Floats  # (padded bands, bins)
     spans: Indices  # (padded bands, 2)
     window: Floats
+    pre_emphasis: float
 
     @classmethod
-    def of(cls, filters: Floats, window_samples: int) -> "FilterBank":
+    def of(cls, filters: Floats, window_samples: int, pre_emphasis: float) -> "FilterBank":
         weights = np.zeros((padded(len(filters)), len(BIN_HZ)), np.float32)
         weights[: len(filters)] = filters
         used = weights > 0
         ends = np.where(used.any(axis=1), len(BIN_HZ) - used[:, ::-1].argmax(axis=1), 0)
         window = np.hamming(window_samples).astype(np.float32)
-        return cls(weights, np.stack([used.argmax(axis=1), ends], axis=1), window)
+        return cls(weights, np.stack([used.argmax(axis=1), ends], axis=1), window, float(pre_emphasis))
 
     def powers(self, samples: Floats) -> Floats:
         """(frames, padded bands) powers of mono float32 samples. Frames lie wholly inside the clip."""
         samples = samples.view()
         samples.flags.writeable = False  # One compiled kernel then serves read-only input too.
-        return _powers(samples, self.window, self.weights, self.spans)
+        return _powers(samples, self.window, self.pre_emphasis, self.weights, self.spans)
 
 
 @inline
-def _frame(samples: Floats, first: int, rows: int, window: Floats, z: Floats) -> None:
+def _frame(samples: Floats, first: int, rows: int, window: Floats, emphasis: float, z: Floats) -> None:
     """Fill `z` with frames less their means, pre-emphasised and windowed: one frame a lane."""
     mean = splat(0.0)
     for n in range(0, len(window), LANES):
         transpose(samples, (first * HOP + n,), HOP, rows, z, (n, 0))
         for i in range(LANES):
             mean = mean + load(z, (n + i, 0))
-    mean = mean * splat((1 - PRE_EMPHASIS) / len(window))
+    mean = mean * splat((1 - emphasis) / len(window))
     previous = load(z, (0, 0))
     for n in range(len(window)):
         sample = load(z, (n, 0))
-        store(z, (n, 0), (sample - previous * splat(PRE_EMPHASIS) - mean) * splat(window[n]))
+        store(z, (n, 0), (sample - previous * splat(emphasis) - mean) * splat(window[n]))
         previous = sample
     for n in range(len(window), FFT_SIZE):
         store(z, (n, 0), splat(0.0))
@@ -115,13 +115,13 @@ def _real_power(z: Floats, power: Floats) -> None:
 
 
 @kernel
-def _powers(samples: Floats, window: Floats, weights: Floats, spans: Indices) -> Floats:
+def _powers(samples: Floats, window: Floats, emphasis: float, weights: Floats, spans: Indices) -> Floats:
     frames = max(0, (len(samples) - len(window)) // HOP + 1)
     result = np.empty((frames + LANES, len(weights)), np.float32)
     z = np.empty((FFT_SIZE, LANES), np.float32)
     power = np.empty((_HALF + 1, LANES), np.float32)
     for first in range(0, frames, LANES):
-        _frame(samples, first, frames - first, window, z)
+        _frame(samples, first, frames - first, window, emphasis, z)
         for gap in (128, 32, 8, 2):
             _radix4_pass(z, gap)
         _real_power(z, power)

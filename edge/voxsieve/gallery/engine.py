@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
@@ -12,17 +13,18 @@ from voxsieve.audio.samples import RATE, Audio
 from voxsieve.budget import planner
 from voxsieve.errors import EmptyGalleryError, FormatError, GalleryError
 from voxsieve.gallery import enrolment_checks
+from voxsieve.laps import Lap, untimed
 from voxsieve.options import QueryOptions
 from voxsieve.results import BenchReport, Enrolment, Result
 from voxsieve.search import query
-from voxsieve.search.index import Roster, Speaker
+from voxsieve.search.index import Index, Speaker
 from voxsieve.search.query import Effort
 from voxsieve.speakers import enrolment, template
 from voxsieve.storage.database import Store
 
 
 class Engine:
-    """Keeps a roster in step with a store, and works on both. It serves one thread at a time."""
+    """Keeps an index in step with a store, and works on both. It serves one thread at a time."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -32,47 +34,53 @@ class Engine:
             self.model = model_file.from_bytes(self.model_content, f"the model in {store.path}")
         except FormatError as error:
             raise GalleryError(str(error)) from error
-        self._roster = Roster(self.model, store.read, lambda slot: store.read(slot, "screens")[1])
+        self._index = Index(
+            self.model, store.read, lambda slot: store.read(slot, "screens")[1], store.slot_of
+        )
         self._stamp: object = None
         self._revision = 0
         self._planner = planner.Planner(self.model.gmm.order, self._costs)
 
-    def roster(self, *, may_be_empty: bool = False) -> Roster:
-        """The roster as the current transaction sees it. Only slots that changed are read."""
-        store, roster = self._store, self._roster
+    def index(self, *, may_be_empty: bool = False) -> Index:
+        """The index as the current transaction sees it. Only slots that changed are read."""
+        store, index = self._store, self._index
         if (stamp := store.stamp()) != self._stamp:
-            roster.screen.reserve(store.slots())
+            index.screen.reserve(store.slots())
             for changes in store.changes(self._revision):
-                roster.update(changes)
-            roster.site_offset = store.site_offset()
+                index.update(changes)
+            index.site_offset = store.site_offset()
             self._stamp, self._revision = stamp, store.revision()
             self._planner.forget()
-        if not roster.size and not may_be_empty:
+        if not index.size and not may_be_empty:
             raise EmptyGalleryError(f"the gallery {store.path} is empty; enrol a speaker first")
-        return roster
+        return index
 
     def _costs(self, audio: Audio, fresh: bool = False) -> planner.Costs:
         from voxsieve.budget.profile import Profile
 
         with self._store.reading():
-            profile = Profile(self.roster(), self.model_content, audio.form, fresh)
+            profile = Profile(self.index(), audio.form, fresh)
 
         def costs(effort: Effort) -> list[float]:
             with self._store.reading():
-                self.roster()
+                self.index()
                 return profile(effort)
 
         return costs
 
-    def answer(self, audio: Audio, options: QueryOptions, claimed: str | None) -> Result:
+    @contextmanager
+    def _opened(self) -> Iterator[Index]:
+        with self._store.reading():
+            yield self.index()
+
+    def answer(self, audio: Audio, options: QueryOptions, claimed: str | None, lap: Lap = untimed) -> Result:
         effort = self._planner.effort(options, audio)
-        probe = query.analyse(self._roster.at_order(effort.order), audio, effort)
-        with self._store.reading():  # Not before: a long recording must not hold up another's enrolment.
-            slot = None if claimed is None else self._store.slot_of(claimed)
-            roster = self.roster()
-            if isinstance(probe, Result):
-                return probe
-            return query.search(roster, probe, effort.shortlist, options.top, options.stranger_rate, slot)
+        result = query.answer(self.model, audio, self._opened, effort, options, claimed, lap)
+        if result.plan is None:  # An unknown name or an empty gallery is an error, whatever the audio holds.
+            with self._opened() as index:
+                if claimed is not None:
+                    index.slot_of(claimed)
+        return result
 
     def bench(self, clips: Sequence[Audio]) -> BenchReport:
         from voxsieve.budget import bench, profile
@@ -81,26 +89,24 @@ class Engine:
         clips = clips or [Audio(speech[start:][: 4 * RATE], RATE) for start in range(0, 25 * RATE, RATE // 4)]
         for clip in clips:
             timed("query", self.answer, clip, options, None)
-        with self._store.reading():
-            stages = bench.stages_ms(self.roster(), clips)
+        stages = bench.stages_ms(lambda clip, lap: self.answer(clip, options, None, lap), clips)
         floor_ms = planner.floor_ms(options, self.model.gmm.order, self._costs(clips[0], fresh=True))
         self._planner.forget()
         return BenchReport(
-            self._roster.size, stages, timed.medians_ms()["query"], floor_ms, bench.peak_memory_mb()
+            self._index.size, stages, timed.medians_ms()["query"], floor_ms, bench.peak_memory_mb()
         )
 
     def enroll(self, name: str, recordings: Iterable[Audio], replace: bool) -> Enrolment:
-        heard, probes = [], []
-        for audio in recordings:
-            heard.append(enrolment.hear(self.model, audio))
-            probes.append(enrolment_checks.probe_of(self.model, audio))
+        analysed = [enrolment.analyse(self.model, audio) for audio in recordings]
         with self._store.writing():
-            roster, slot = self.roster(may_be_empty=True), self._store.find(name)
-            earlier = None if replace or slot is None else roster.templates([slot])[1]
-            enrolment_checks.require_enough(heard, 0.0 if earlier is None else float(earlier["speech_s"][0]))
-            warnings = enrolment_checks.warnings(roster, name, heard, probes, earlier)
-            speech_s = self.put(Speaker(name, *enrolment.combine(self.model, heard, earlier)))
-        added_s = sum(one.voiceprint.speech_s for one in heard)
+            index, slot = self.index(may_be_empty=True), self._store.find(name)
+            earlier = None if replace or slot is None else index.templates([slot])[1]
+            enrolment_checks.require_enough(
+                analysed, 0.0 if earlier is None else float(earlier["speech_s"][0])
+            )
+            warnings = enrolment_checks.warnings(index, name, analysed, earlier)
+            speech_s = self.put(Speaker(name, *enrolment.combine(self.model, analysed, earlier)))
+        added_s = sum(one.voiceprint.speech_s for one in analysed)
         return Enrolment(
             name, round(added_s, 2), speech_s, speech_s < enrolment_checks.ENOUGH_SPEECH_S, warnings
         )
@@ -123,6 +129,8 @@ class Engine:
         model = self.model
         return {
             "model_id": f"{zlib.crc32(self.model_content):08x}",
+            "templates_id": model.templates_id,
+            "decision_id": model.decision_id,
             "order": model.gmm.order,
             "dimensions": model.front.dimensions,
             "embedder": model.embedder is not None,

@@ -140,7 +140,7 @@ class Gallery:
 
     def verify(self, name: str, audio: Source, *, channel: int | None = None, **options: Any) -> Result:
         """Whether `name` speaks in `audio`. It takes the options of `identify`."""
-        return self._answer(as_audio(audio, channel), QueryOptions(**options), checked(name))
+        return self._answer(as_audio(audio, channel), QueryOptions.of(options), checked(name))
 
     def _answer(self, audio: Audio, options: QueryOptions, claimed: str | None) -> Result:
         with self._lock:
@@ -149,7 +149,7 @@ class Gallery:
     def speech_seconds(self, audio: Source) -> float:
         """How much speech an enrolment would find in `audio`."""
         with self._lock:
-            front_end = self._engine.model.features
+            front_end = self._engine.model.features.front
         return front_end.log_powers(to_mono(as_audio(audio)))[1].seconds
 
     def warm(self, **options: Any) -> None:
@@ -157,7 +157,7 @@ class Gallery:
         from voxsieve.frontend import decimation
         from voxsieve.gallery import warm_up
 
-        checked_options = QueryOptions(**options)
+        checked_options = QueryOptions.of(options)
         decimation.parse(checked_options.decimate)
         with self._lock:
             warm_up.warm(self._engine.model)
@@ -176,7 +176,7 @@ class Gallery:
         with self._lock:
             engine = self._engine
             with self._store.writing():
-                report = site_calibration.fit(engine.roster(), each_audio(strangers))
+                report = site_calibration.fit(engine.index(), each_audio(strangers))
                 self._store.set_site_offset(report.offset)
         return report
 

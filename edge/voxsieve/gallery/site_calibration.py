@@ -1,17 +1,17 @@
 """Fits the threshold to one site, from recordings of people who are not enrolled."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 
 from voxsieve.audio.samples import Audio
 from voxsieve.errors import AudioError, TooLittleSpeechError
-from voxsieve.options import SHORTLIST, STRANGER_RATE
+from voxsieve.options import STRANGER_RATE
 from voxsieve.results import SiteReport
 from voxsieve.search import query
 from voxsieve.search.decision import Verdict
-from voxsieve.search.index import Roster
-from voxsieve.search.rescoring import Probe
+from voxsieve.search.index import Index
 
 _CLIP_S = 4
 _FEWEST_CLIPS = 3
@@ -21,13 +21,13 @@ _MOST_LOWERED = 1.0  # Strangers who were recorded elsewhere score low, and prov
 _A_MEMBER = 5.0  # The margin of a recording's middle clip.
 
 
-def fit(roster: Roster, recordings: Iterable[Audio]) -> SiteReport:
+def fit(index: Index, recordings: Iterable[Audio]) -> SiteReport:
     verdicts: list[Verdict] = []
     for audio in recordings:
-        own = sorted(_verdicts(roster, audio), key=lambda verdict: verdict.margin(STRANGER_RATE))
+        own = sorted(_verdicts(index, audio), key=lambda verdict: verdict.margin(STRANGER_RATE))
         if not own:
             raise TooLittleSpeechError(f"{audio.label} holds no speech, or too little")
-        if (middle := own[len(own) // 2]).margin(STRANGER_RATE) > _A_MEMBER:
+        if (middle := own[len(own) // 2]).margin(STRANGER_RATE) + index.site_offset > _A_MEMBER:
             raise AudioError(
                 f"{audio.label} sounds like {middle.names[0]!r}; use only people who are not enrolled"
             )
@@ -38,21 +38,25 @@ def fit(roster: Roster, recordings: Iterable[Audio]) -> SiteReport:
         )
 
     # How much higher these strangers score than the model expects: in the bulk, and at the very top.
-    shift = 0.01 + max(
-        float(np.quantile([verdict.margin(rate) for verdict in verdicts], 1 - rate, method="higher"))
-        for rate in (_ANCHOR_RATE, STRANGER_RATE)
+    shift = (
+        index.site_offset
+        + 0.01
+        + max(
+            float(np.quantile([verdict.margin(rate) for verdict in verdicts], 1 - rate, method="higher"))
+            for rate in (_ANCHOR_RATE, STRANGER_RATE)
+        )
     )
     trust = len(verdicts) / (len(verdicts) + _CLIPS_TO_TRUST)
     offset = shift if shift > 0 else max(-_MOST_LOWERED, shift * trust)
-    calibration, offsets = roster.model.calibration, (roster.site_offset, offset)
-    strangers = (calibration.stranger_rate(one - shift, roster.size, STRANGER_RATE) for one in offsets)
+    calibration, offsets = index.model.calibration, (index.site_offset, offset)
+    strangers = (calibration.stranger_rate(one - shift, STRANGER_RATE) for one in offsets)
     return SiteReport(len(verdicts), offset, *strangers, *map(calibration.member_rate, offsets))
 
 
-def _verdicts(roster: Roster, audio: Audio) -> Iterable[Verdict]:
-    """The model's own verdict on each clip of a recording."""
+def _verdicts(index: Index, audio: Audio) -> Iterable[Verdict]:
+    """The verdict on each clip of a recording."""
     for samples in np.array_split(audio.by_time, max(1, round(audio.seconds / _CLIP_S))):
-        probe = query.analyse(roster.model, Audio(samples, audio.rate, label=audio.label))
-        if isinstance(probe, Probe):
-            compared = query.compare(roster, probe, roster.shortlist(probe, SHORTLIST))
-            yield Verdict(roster.model.calibration, *compared, roster.size)
+        with suppress(query.NoProbe):
+            yield query.compare(
+                index, query.analyse(index.model, Audio(samples, audio.rate, label=audio.label))
+            )

@@ -1,13 +1,15 @@
 """Runs every kernel once, so that each is compiled or loaded before a user waits for it."""
 
+from contextlib import suppress
+
 from voxsieve.audio.decode import read_demo
+from voxsieve.errors import TooLittleSpeechError
 from voxsieve.frontend.decimation import Decimation
 from voxsieve.live.segmenter import Segmenter
 from voxsieve.model.model import Model
 from voxsieve.search import query
-from voxsieve.search.index import Roster, Speaker
+from voxsieve.search.index import Index, Speaker
 from voxsieve.search.prescreen import FINALISTS
-from voxsieve.search.rescoring import Probe
 from voxsieve.speakers import enrolment
 from voxsieve_models import DEMO
 
@@ -17,10 +19,10 @@ CLIP = DEMO / "enroll" / "ljspeech" / "1.opus"
 def warm(model: Model) -> None:
     Segmenter()
     audio = read_demo(CLIP)
-    probe = query.analyse(model, audio, query.Effort(Decimation(threshold=0.1)))
-    if isinstance(probe, Probe):
-        speaker = Speaker("", *enrolment.combine(model, [enrolment.hear(model, audio)]))
-        roster = Roster.of(model, [speaker] * 3)
-        roster.screen.reserve(FINALISTS + 1)  # As in a large gallery.
+    with suppress(query.NoProbe, TooLittleSpeechError):
+        probe = query.analyse(model, audio, query.Effort(Decimation(threshold=0.1)))
+        speaker = Speaker("", *enrolment.combine(model, [enrolment.analyse(model, audio)]))
+        index = Index.of(model, [speaker] * 3)
+        index.screen.reserve(FINALISTS + 1)  # As in a large gallery.
         for shortlist in (1, 2):  # An array of one template has another type for numba than a longer one.
-            query.search(roster, probe, shortlist)
+            query.decide(query.compare(index, probe, shortlist), probe)

@@ -13,12 +13,9 @@ from voxsieve.kernels.jit import kernel
 from voxsieve.kernels.linalg import mean_of, project
 from voxsieve.kernels.simd import LANES, exp, load, splat, store, total
 from voxsieve.quiet import quiet
+from voxsieve.settings import EmbedderSettings
 
-POOLING_PRIOR = 0.5  # Damps centres with few frames: this share of the mean count is added to each.
-_STRIDE = 4  # Frames that go in for each one that comes out.
-LENGTH_STEP = 24  # Rows are repeated up to a multiple of this, or a few dropped, so that lengths recur.
 _NETWORKS = 3
-_MOST_FRAMES = 504  # Longer speech goes through in parts, which bounds the working memory.
 
 
 class _Network:
@@ -47,14 +44,17 @@ class _Network:
 
 @dataclass(frozen=True, eq=False)
 class Embedder:
-    network: Bytes  # A .tflite file. Each output frame holds a weight for each centre, then the values.
+    settings: EmbedderSettings
+    # A .tflite file. Each output frame holds a weight for each centre and the values. One more output, if
+    # there is one, is the log odds that the frame is the talker's speech.
+    network: Bytes
     centres: Floats  # (centres, values)
     projection: Bytes  # (size, centres × values)
-    projection_steps: Floats  # (size,)
+    projection_scales: Floats  # (size,)
     bias: Floats  # (size,)
     planes: Bytes  # (code bits, size): the side of each that an embedding lies on is one bit of its code.
     cohort: Bytes  # (voices, size): other people's embeddings, times 127.
-    not_speech: Floats  # (size,) where sounds other than speech land.
+    not_speech: Floats  # (size,) the mean embedding of sounds other than speech.
     _networks: dict[int, _Network] = field(default_factory=dict, init=False, repr=False)
     _lock: Any = field(default_factory=threading.Lock, init=False, repr=False)
 
@@ -62,7 +62,7 @@ class Embedder:
     def _content(self) -> bytes:
         return self.network.tobytes()
 
-    def _frames(self, bands: Floats) -> Floats:
+    def _run(self, bands: Floats) -> Floats:
         """Resizing a network costs a sixth of running it, so a few are kept at their lengths."""
         networks, length = self._networks, len(bands)
         network = networks.pop(length, None)
@@ -73,62 +73,85 @@ class Embedder:
         networks[length] = network
         return network(bands)
 
-    def __call__(self, bands: Floats) -> tuple[Floats, float]:
-        """The unit-length embedding of (frames, bands), and the log of the length that it had."""
-        counts = np.zeros(len(self.centres), np.float32)
-        sums = np.zeros(self.centres.shape, np.float32)
-        length = padded(-(-len(bands) // -(-len(bands) // _MOST_FRAMES)), LENGTH_STEP)
+    def frames(self, bands: Floats) -> Floats:
+        """The network's output for (rows, bands): one frame for each whole `stride` of rows."""
+        stride, step, outputs = self.settings.stride, self.settings.length_step, []
+        parts = -(-len(bands) // self.settings.most_rows)
+        length = padded(-(-len(bands) // parts), step)
         with self._lock:
             for start in range(0, len(bands), length):
                 part = bands[start : start + length]
-                whole = part.take(
-                    np.arange(padded(max(1, len(part) - _STRIDE), LENGTH_STEP)), axis=0, mode="wrap"
-                )
-                _pool(self._frames(whole)[: len(part) // _STRIDE], counts, sums)
-        return _embedding(counts, sums, self.centres, self.projection, self.projection_steps, self.bias)
+                # Rows are repeated up to a multiple of the step, or at most one stride of them is dropped.
+                whole = part.take(np.arange(padded(max(1, len(part) - stride), step)), axis=0, mode="wrap")
+                outputs.append(self._run(whole)[: len(part) // stride])
+        return outputs[0] if len(outputs) == 1 else np.concatenate(outputs)
+
+    def pool(self, frames: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each centre's count and sum of values, which add over frames, and each frame's talker share."""
+        return _pool(frames, *self.centres.shape)
+
+    def project(self, counts: Floats, sums: Floats) -> tuple[Floats, float]:
+        """The unit-length embedding of pooled frames, and the log of the norm that it had."""
+        prior = float(self.settings.pooling_prior)
+        return _embedding(
+            counts, sums, prior, self.centres, self.projection, self.projection_scales, self.bias
+        )
+
+    def __call__(self, bands: Floats) -> tuple[Floats, float, Floats]:
+        """The unit-length embedding of (rows, bands), its log norm, and each output frame's talker share."""
+        counts, sums, talker = self.pool(self.frames(bands))
+        return *self.project(counts, sums), talker
 
     def fits(self, bands: int) -> bool:
         """Whether the network takes that many bands, and gives what the pooling expects."""
+        rows = self.settings.length_step
         try:
-            shape = self._frames(np.zeros((LENGTH_STEP, bands), np.float32)).shape
-            return shape[0] == LENGTH_STEP // _STRIDE and shape[1] - sum(self.centres.shape) in (0, 1)
+            frames, width = self._run(np.zeros((rows, bands), np.float32)).shape
         except (ValueError, RuntimeError, IndexError):
             return False
+        return frames == rows // self.settings.stride and width - sum(self.centres.shape) in (0, 1)
 
 
 @kernel
-def _pool(frames: Floats, counts: Floats, sums: Floats) -> None:
-    """Share each frame's values among the centres by the softmax of its weights."""
-    shares = np.empty(len(counts), np.float32)
+def _pool(frames: Floats, centres: int, values: int) -> tuple[Floats, Floats, Floats]:
+    """Share each frame's values among the centres by the softmax of its weights, times its talker share."""
+    counts, sums = np.zeros(centres, np.float32), np.zeros((centres, values), np.float32)
+    shares, talker = np.empty(centres, np.float32), np.empty(len(frames), np.float32)
     for t in range(len(frames)):
         summed = splat(0.0)
-        for k in range(0, len(counts), LANES):
+        for k in range(0, centres, LANES):
             store(shares, (k,), exp(load(frames, (t, k))))
             summed = summed + load(shares, (k,))
-        scale = np.float32(1) / total(summed)
-        if frames.shape[1] > len(counts) + sums.shape[1]:
-            scale /= np.float32(1) + np.exp(-frames[t, -1])
-        for centre in range(len(counts)):
+        talker[t] = 1 / (1 + np.exp(-frames[t, -1])) if frames.shape[1] > centres + values else 1
+        scale = talker[t] / total(summed)
+        for centre in range(centres):
             share = shares[centre] * scale
             counts[centre] += share
-            for column in range(0, sums.shape[1], LANES):
-                values = load(frames, (t, len(counts) + column))
-                store(sums, (centre, column), load(sums, (centre, column)) + values * splat(share))
+            for column in range(0, values, LANES):
+                added = load(frames, (t, centres + column)) * splat(share)
+                store(sums, (centre, column), load(sums, (centre, column)) + added)
+    return counts, sums, talker
 
 
 @kernel
 def _embedding(
-    counts: Floats, sums: Floats, centres: Floats, projection: Bytes, steps: Floats, bias: Floats
+    counts: Floats,
+    sums: Floats,
+    prior: float,
+    centres: Floats,
+    projection: Bytes,
+    scales: Floats,
+    bias: Floats,
 ) -> tuple[Floats, float]:
-    prior = POOLING_PRIOR * mean_of(counts) + 1e-9
+    added, means = prior * mean_of(counts) + 1e-9, np.empty_like(sums)
     for k in range(len(counts)):
         for column in range(0, sums.shape[1], LANES):
             residual = load(sums, (k, column)) - load(centres, (k, column)) * splat(counts[k])
-            store(sums, (k, column), residual * splat(1 / (counts[k] + prior)))
-    embedding = project(projection, sums.reshape(-1))
+            store(means, (k, column), residual * splat(1 / (counts[k] + added)))
+    embedding = project(projection, means.reshape(-1))
     square = np.float32(1e-20)
     for i in range(len(embedding)):
-        embedding[i] = embedding[i] * steps[i] + bias[i]
+        embedding[i] = embedding[i] * scales[i] + bias[i]
         square += embedding[i] * embedding[i]
     for i in range(len(embedding)):
         embedding[i] /= np.sqrt(square)

@@ -24,6 +24,12 @@ class Alignment:
     posteriors: Floats  # (best, frames or more); each column sums to 1.
     fit: float  # Mean log-likelihood of the frames on their best Gaussian.
 
+    def thinned(self, most: int) -> "Alignment":
+        """At most that many of the frames, evenly spread."""
+        kept = np.arange(0, len(self.frames), -(-len(self.frames) // most))
+        best = self.gaussians.take(kept, axis=1), self.posteriors.take(kept, axis=1)
+        return Alignment(self.frames[kept], self.weights[kept], *best, self.fit)
+
 
 @dataclass(frozen=True, eq=False)
 class Gmm:
@@ -41,7 +47,7 @@ class Gmm:
         return pad_rows(self.means)
 
     @cached_property
-    def scales(self) -> Floats:
+    def inverse_std(self) -> Floats:
         """One over the standard deviations, with rows padded by zeros."""
         return pad_rows(self.variances**-0.5)
 

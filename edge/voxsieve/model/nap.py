@@ -11,20 +11,20 @@ from voxsieve.kernels.simd import LANES, load, splat, store, total
 
 
 @dataclass(frozen=True, eq=False)
-class Channels:
+class NapBasis:
     """Orthonormal directions, in the space where a supervector is centred and scaled by √weight."""
 
     directions: Bytes  # (rank, order × padded dimensions); the rank is a multiple of 4.
-    steps: Floats  # (rank,)
+    scales: Floats  # (rank,)
 
     def split(self, supervector: Floats, population: Floats, weights: Floats) -> tuple[Floats, Floats, float]:
-        """The scaled supervector, its position along the directions, and the length of what is left."""
-        return _split(supervector, population, weights, self.directions, self.steps)
+        """The scaled supervector, its position along the directions, and the norm of what is left."""
+        return _split(supervector, population, weights, self.directions, self.scales)
 
 
 @kernel
 def _split(
-    supervector: Floats, population: Floats, weights: Floats, directions: Bytes, steps: Floats
+    supervector: Floats, population: Floats, weights: Floats, directions: Bytes, scales: Floats
 ) -> tuple[Floats, Floats, float]:
     scaled = np.empty_like(supervector)
     square = splat(0.0)
@@ -36,14 +36,14 @@ def _split(
             square = square + value * value
     position, left = project(directions, scaled.reshape(-1)), total(square)
     for i in range(len(position)):
-        position[i] *= steps[i]
+        position[i] *= scales[i]
         left -= position[i] * position[i]
     return scaled, position, np.sqrt(max(left, 1e-2 * total(square), 1e-12))
 
 
 @kernel
 def inner_products(
-    scaled: Floats, population: Floats, weights: Floats, offsets: Bytes, steps: Floats
+    scaled: Floats, population: Floats, weights: Floats, offsets: Bytes, scales: Floats
 ) -> Floats:
     """The product of a probe's scaled supervector with each speaker's, before compensation."""
     result = np.empty(len(offsets), np.float32)
@@ -58,6 +58,6 @@ def inner_products(
             row = splat(0.0)
             for column in range(0, scaled.shape[1], LANES):
                 row = row + load(scaled, (g, column)) * load(offsets, (speaker, g, column))
-            summed = summed + row * splat(roots[g] * steps[speaker, g])
+            summed = summed + row * splat(roots[g] * scales[speaker, g])
         result[speaker] = total(summed - common)
     return result

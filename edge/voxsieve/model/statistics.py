@@ -20,7 +20,7 @@ class Statistics:
     @classmethod
     def of(cls, gmm: Gmm, alignment: Alignment) -> "Statistics":
         a = alignment
-        return cls(*_accumulate(a.frames, a.weights, a.gaussians, a.posteriors, gmm.centres, gmm.scales))
+        return cls(*_accumulate(a.frames, a.weights, a.gaussians, a.posteriors, gmm.centres, gmm.inverse_std))
 
     def __add__(self, other: "Statistics") -> "Statistics":
         return Statistics(self.counts + other.counts, self.sums + other.sums)
@@ -35,7 +35,12 @@ class Statistics:
 
 @kernel
 def _accumulate(
-    frames: Floats, weights: Floats, gaussians: Indices, posteriors: Floats, centres: Floats, scales: Floats
+    frames: Floats,
+    weights: Floats,
+    gaussians: Indices,
+    posteriors: Floats,
+    centres: Floats,
+    inverse_std: Floats,
 ) -> tuple[Floats, Floats]:
     counts = np.zeros(len(centres), np.float32)
     sums: Floats = np.zeros(centres.shape, np.float32)
@@ -49,5 +54,5 @@ def _accumulate(
     for row in range(len(sums)):
         for column in range(0, sums.shape[1], LANES):
             centred = load(sums, (row, column)) - load(centres, (row, column)) * splat(counts[row])
-            store(sums, (row, column), centred * load(scales, (row, column)))
+            store(sums, (row, column), centred * load(inverse_std, (row, column)))
     return counts, sums

@@ -9,30 +9,30 @@ from voxsieve.kernels.simd import LANES, exp, load, log, splat, store, transpose
 from voxsieve.model.gmm import Alignment, Gmm
 
 
-def llr(gmm: Gmm, alignment: Alignment, offsets: Bytes, steps: Floats) -> Floats:
+def llr(gmm: Gmm, alignment: Alignment, offsets: Bytes, scales: Floats) -> Floats:
     """The mean over frames of each speaker's mixture log-likelihood less the background model's.
 
-    Speaker s has the means of `gmm` moved by `offsets[s] * steps[s, :, None]` standard deviations.
+    Speaker s has the means of `gmm` moved by `offsets[s] * scales[s, :, None]` standard deviations.
     """
     a = alignment
-    return _llr(a.frames, a.weights, a.gaussians, a.posteriors, gmm.centres, gmm.scales, offsets, steps)
+    return _llr(a.frames, a.weights, a.gaussians, a.posteriors, gmm.centres, gmm.inverse_std, offsets, scales)
 
 
 @inline
 def _linear_form(
-    centres: Floats, scales: Floats, offsets: Bytes, steps: Floats, g: int, rows: Floats, slopes: Floats
+    centres: Floats, inverse_std: Floats, offsets: Bytes, scales: Floats, g: int, rows: Floats, slopes: Floats
 ) -> Floats:
     """With shared variances, the log-ratio on Gaussian g is `slopes · x + constant`: a speaker a lane."""
     for speaker in range(len(offsets)):
         for column in range(0, len(slopes), LANES):
-            store(rows, (speaker, column), load(offsets, (speaker, g, column)) * splat(steps[speaker, g]))
+            store(rows, (speaker, column), load(offsets, (speaker, g, column)) * splat(scales[speaker, g]))
     square = shift = splat(0.0)
     for column in range(0, len(slopes), LANES):
         transpose(rows, (0, column), len(slopes), LANES, slopes, (column, 0))
         for lane in range(LANES):
             d = np.uintp(column + lane)
             offset = load(slopes, (d, 0))
-            slope = offset * splat(scales[g, d])
+            slope = offset * splat(inverse_std[g, d])
             store(slopes, (d, 0), slope)
             square, shift = square + offset * offset, shift + slope * splat(centres[g, d])
     return square * splat(-0.5) - shift
@@ -45,9 +45,9 @@ def _llr(
     gaussians: Indices,
     posteriors: Floats,
     centres: Floats,
-    scales: Floats,
+    inverse_std: Floats,
     offsets: Bytes,
-    steps: Floats,
+    scales: Floats,
 ) -> Floats:
     # The frames are visited Gaussian by Gaussian, through linked lists, so each template is read once.
     count, width = frames.shape
@@ -63,13 +63,13 @@ def _llr(
     result = np.empty(len(offsets) + LANES, np.float32)
     rows, slopes = np.zeros((LANES, width), np.float32), np.empty((width, LANES), np.float32)
     for start in range(0, len(offsets), LANES):
-        batch_offsets, batch_steps = offsets[start : start + LANES], steps[start : start + LANES]
+        batch_offsets, batch_scales = offsets[start : start + LANES], scales[start : start + LANES]
         ratios = np.zeros((count, LANES), np.float32)
         for gaussian in range(len(centres)):
             link = first[gaussian]
             if link < 0:
                 continue
-            constant = _linear_form(centres, scales, batch_offsets, batch_steps, gaussian, rows, slopes)
+            constant = _linear_form(centres, inverse_std, batch_offsets, batch_scales, gaussian, rows, slopes)
             while link >= 0:
                 row = frame_of[np.uintp(link)]
                 a, b, c, d = constant, splat(0.0), splat(0.0), splat(0.0)

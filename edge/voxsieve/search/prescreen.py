@@ -10,18 +10,20 @@ from voxsieve.kernels.jit import inline, kernel
 from voxsieve.kernels.simd import popcount
 from voxsieve.speakers.bits import Layout
 
-CODE_WEIGHT = 0.35  # Of the code's agreement beside the bits', each from -1 to 1.
 FINALISTS = 2000  # In a larger gallery, the short code picks this many whose bits are then read.
 MASKS_UP_TO = 20000  # Past this many slots the masks stay on the disk, which halves the memory.
-_REREAD = 3  # Those of this many shortlists are then read for each query.
+_REREAD = 3  # A query then reads the masks of this many times its shortlist from the disk.
 
 
 class Screen:
     """Binary templates in numbered slots, some of which may be empty."""
 
-    def __init__(self, layout: Layout, read: Callable[[int], bytes]) -> None:
-        """`read` gives a filled slot's binary template again."""
-        self._layout, self._read = layout, read
+    def __init__(self, layout: Layout, read: Callable[[int], bytes], code_weight: float) -> None:
+        """`read` gives a filled slot's binary template again.
+
+        `code_weight` is that of the code's agreement beside the bits', each from -1 to 1.
+        """
+        self._layout, self._read, self._code_weight = layout, read, float(code_weight)
         self._slots = 0
         self.live = np.zeros(0, bool)
         self._codes = np.zeros((0, layout.code_words), np.uint64)
@@ -53,7 +55,9 @@ class Screen:
 
         With an unmasked probe and no code, this falls as the fractional Hamming distance rises.
         """
-        return _similarities(*self._parts(probe), self._codes, self._bits, self._masks, slots)
+        return _similarities(
+            *self._parts(probe), self._codes, self._bits, self._masks, slots, self._code_weight
+        )
 
     def nearest_codes(self, code: Words, count: int) -> Indices:
         """The slots of the `count` speakers whose codes are nearest."""
@@ -73,7 +77,9 @@ class Screen:
             slots = _best(slots, similarities, min(len(slots), _REREAD * count))
             rows = np.frombuffer(b"".join(map(self._read, slots.tolist())), np.uint64).reshape(len(slots), -1)
             codes, bits, masks = (part.copy() for part in self._parts(rows))
-            similarities = _similarities(*self._parts(probe), codes, bits, masks, np.arange(len(slots)))
+            similarities = _similarities(
+                *self._parts(probe), codes, bits, masks, np.arange(len(slots)), self._code_weight
+            )
         return _best(slots, similarities, count)
 
 
@@ -113,7 +119,14 @@ def _nearest_codes(code: Words, codes: Words, live: NDArray[np.bool_], count: in
 
 @kernel
 def _similarities(
-    code: Words, bits: Words, mask: Words, all_codes: Words, all_bits: Words, all_masks: Words, slots: Indices
+    code: Words,
+    bits: Words,
+    mask: Words,
+    all_codes: Words,
+    all_bits: Words,
+    all_masks: Words,
+    slots: Indices,
+    code_weight: float,
 ) -> Floats:
     result = np.empty(len(slots), np.float32)
     kept = 0
@@ -132,5 +145,5 @@ def _similarities(
                 differing += popcount((bits[word] ^ all_bits[slot, word]) & mask[word])
         result[i] = (shared - 2 * differing) / max(kept, 1)
         if len(code):
-            result[i] += CODE_WEIGHT * (1 - _distance(code, all_codes, slot) / (32 * len(code)))
+            result[i] += code_weight * (1 - _distance(code, all_codes, slot) / (32 * len(code)))
     return result

@@ -1,29 +1,31 @@
-"""The query: audio, features, decimation, statistics, bits, pre-screen, rescoring, decision."""
+"""The query, as the papers' flowchart draws it."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-import numpy as np
-
-from voxsieve.arrays import Floats
 from voxsieve.audio.excerpt import excerpt
-from voxsieve.audio.samples import Audio, to_mono
+from voxsieve.audio.samples import FRAMES_PER_S, Audio, to_mono
 from voxsieve.frontend.decimation import Decimation
+from voxsieve.laps import Lap, untimed
+from voxsieve.model.extractor import Features
 from voxsieve.model.model import Model
-from voxsieve.options import SHORTLIST, STRANGER_RATE
+from voxsieve.options import SHORTLIST, QueryOptions
 from voxsieve.results import Plan, Result
 from voxsieve.search.decision import Verdict
-from voxsieve.search.index import Roster
-from voxsieve.search.rescoring import Probe, evidence
-from voxsieve.speakers.voiceprint import measure
+from voxsieve.search.index import Index
+from voxsieve.search.rescoring import Probe
+from voxsieve.speakers.lower_order import at_order
+from voxsieve.speakers.voiceprint import is_speech, measure
 
-MIN_SPEECH_S = 0.5
 _AUTOMATIC = Decimation(automatic=True)
-_BATCH = 64  # Templates scored at a time.
+_DEFAULTS = QueryOptions()
+_LEAST_TALKER_SHARE = 0.3  # Of the least speech that is scored.
 
 
 @dataclass(frozen=True)
 class Effort:
-    """How much work a query does."""
+    """The most work that a query may do. A result's `Plan` says how much of it was needed."""
 
     decimation: Decimation = _AUTOMATIC
     shortlist: int = SHORTLIST
@@ -34,54 +36,84 @@ class Effort:
 FULL_EFFORT = Effort()
 
 
-def analyse(model: Model, audio: Audio, effort: Effort = FULL_EFFORT) -> Probe | Result:
-    """The probe of a recording, or the result that says why it has none. `model` is at the effort's order."""
-    part = audio if effort.audio_s is None else excerpt(audio, effort.audio_s)
-    features = model.features(to_mono(part))
-    if not features.speech_s:
-        return Result("too_short" if audio.seconds < MIN_SPEECH_S and audio.samples.any() else "no_speech")
-    if features.speech_s < (MIN_SPEECH_S if part is audio else min(MIN_SPEECH_S, part.seconds / 3)):
-        return Result("too_short", speech_s=features.speech_s)
-    voiceprint, alignment = measure(model, features, effort.decimation)
-    if not voiceprint.is_speech(model):
-        return Result("no_speech")
-    return Probe.of(model, voiceprint, alignment, len(features.bands) if model.embedder else 0)
+class NoProbe(Exception):
+    """A recording holds nothing to score. `result` says why."""
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
 
 
-def compare(roster: Roster, probe: Probe, slots: list[int]) -> tuple[list[str], Floats]:
-    """The names in `slots`, and the evidence for each."""
-    model = roster.at_order(len(probe.supervector))
-    names, rows = [], []
-    for start in range(0, len(slots), _BATCH):
-        batch_names, templates = roster.templates(slots[start : start + _BATCH], model.gmm.order)
-        names += batch_names
-        rows.append(evidence(model, probe, templates))
-    return names, np.concatenate(rows)
-
-
-def score(roster: Roster, probe: Probe, slots: list[int]) -> tuple[list[str], Floats]:
-    """The names in `slots`, and the score of each."""
-    names, rows = compare(roster, probe, slots)
-    return names, roster.model.calibration.scores(rows)
-
-
-def search(
-    roster: Roster,
-    probe: Probe,
-    shortlist: int = SHORTLIST,
-    top: int = 5,
-    stranger_rate: float = STRANGER_RATE,
-    claimed: int | None = None,
+def answer(
+    model: Model,
+    audio: Audio,
+    opened: Callable[[], AbstractContextManager[Index]],
+    effort: Effort = FULL_EFFORT,
+    options: QueryOptions = _DEFAULTS,
+    claimed: str | None = None,
+    lap: Lap = untimed,
 ) -> Result:
-    """Identify the probe in a roster that is not empty, or verify it against the slot `claimed`."""
-    slots = roster.shortlist(probe, shortlist)
-    if claimed is not None:
-        slots = [claimed, *(slot for slot in slots if slot != claimed)]
-    verdict = Verdict(
-        roster.model.calibration, *compare(roster, probe, slots), roster.size, roster.site_offset
+    """Identify the speaker, or verify the one `claimed`.
+
+    The index is `opened` only for the search, so a long recording holds up nobody's change of the gallery.
+    """
+    try:
+        probe = analyse(model, audio, effort, lap)  # Audio, features, decimation, statistics.
+    except NoProbe as nothing:
+        return nothing.result
+    with opened() as index:
+        verdict = compare(index, probe, effort.shortlist, claimed, lap=lap)  # Bits, pre-screen, rescoring.
+    result = decide(verdict, probe, options, claimed)
+    lap("decision")
+    return result
+
+
+def analyse(model: Model, audio: Audio, effort: Effort = FULL_EFFORT, lap: Lap = untimed) -> Probe:
+    """The probe of a recording. Raises `NoProbe` where it has too little speech."""
+    model = at_order(model, effort.order).model
+    part = audio if effort.audio_s is None else excerpt(audio, effort.audio_s)
+    samples = to_mono(part)
+    lap("audio")
+    features = model.features(samples, lap)
+    _require_speech(model, features, audio, part)
+    probe = Probe.of(model, *measure(model, features, effort.decimation, lap), features)
+    lap("compensation")
+    return probe
+
+
+def compare(
+    index: Index, probe: Probe, shortlist: int = SHORTLIST, claimed: str | None = None, *, lap: Lap = untimed
+) -> Verdict:
+    """Pre-screen an index that is not empty, and rescore the shortlist and the speaker `claimed`."""
+    slots = index.shortlist(probe, shortlist, lap)
+    if claimed is not None and (slot := index.slot_of(claimed)) not in slots:
+        slots.append(slot)
+    names, features = index.rescore(probe, slots, lap)
+    return Verdict(index.model.calibration, names, features, index.size, index.site_offset)
+
+
+def decide(
+    verdict: Verdict, probe: Probe, options: QueryOptions = _DEFAULTS, claimed: str | None = None
+) -> Result:
+    name, candidates, reason = (
+        verdict.identify(options.stranger_rate, options.top, options.members_only)
+        if claimed is None
+        else verdict.verify(claimed, options.stranger_rate, options.members_only)
     )
-    name, candidates = (
-        verdict.identify(stranger_rate, top) if claimed is None else verdict.verify(stranger_rate)
+    plan = Plan(len(probe.alignment.frames), probe.model.gmm.order, len(verdict.names), probe.embedder_rows)
+    return Result(
+        "unknown" if name is None else "match", name, candidates, probe.voiceprint.speech_s, plan, reason
     )
-    plan = Plan(len(probe.alignment.frames), len(probe.supervector), len(slots), probe.embedder_frames)
-    return Result("unknown" if name is None else "match", name, candidates, probe.voiceprint.speech_s, plan)
+
+
+def _require_speech(model: Model, features: Features, audio: Audio, part: Audio) -> None:
+    least_s = model.calibration.settings.least_speech_s
+    if not features.speech_s:
+        raise NoProbe(Result("too_short" if audio.seconds < least_s and audio.samples.any() else "no_speech"))
+    if part is not audio:  # A small budget may buy less than that.
+        least_s = min(least_s, part.seconds / 3)
+    if features.speech_s < least_s:
+        raise NoProbe(Result("too_short", speech_s=features.speech_s))
+    if not is_speech(model, features):
+        raise NoProbe(Result("no_speech"))
+    if (talker_s := len(features.cepstra) / FRAMES_PER_S) < _LEAST_TALKER_SHARE * least_s:
+        raise NoProbe(Result("too_short", speech_s=talker_s))

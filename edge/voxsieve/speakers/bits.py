@@ -14,8 +14,6 @@ from voxsieve.arrays import Floats, Words
 from voxsieve.kernels.linalg import project
 from voxsieve.model.model import Model
 
-_PROBE_SHARE = 4  # A probe's mask keeps one element in this many.
-
 
 @dataclass(frozen=True)
 class Layout:
@@ -33,8 +31,10 @@ class Layout:
 
 def of_probe(model: Model, supervector: Floats, counts: Floats, embedding: Floats) -> Words:
     """A probe visits few Gaussians, so it is masked too, except where the pre-screen is as printed."""
-    keep = 0 if model.match.prescreen == "printed" else model.gmm.means.size // _PROBE_SHARE
-    return _by_evidence(model, supervector, counts, embedding, keep)
+    keep = (
+        0 if model.match.prescreen == "printed" else int(model.gmm.means.size * model.match.probe_mask_share)
+    )
+    return _by_posterior(model, supervector, counts, embedding, keep)
 
 
 def of_speaker(
@@ -43,14 +43,14 @@ def of_speaker(
     """`observations` are the supervectors of two or more parts of the speech; only `printed` reads them."""
     keep = model.match.reliable_bits
     if model.match.prescreen != "printed":
-        return _by_evidence(model, supervector, counts, embedding, keep)
+        return _by_posterior(model, supervector, counts, embedding, keep)
     difference = np.mean(observations, axis=0) - model.population
     reliability = np.abs(difference) / (np.std(observations, axis=0, ddof=1) + np.float32(1e-20))
     return _packed(model, difference, reliability, embedding, keep)
 
 
-def _by_evidence(model: Model, supervector: Floats, counts: Floats, embedding: Floats, keep: int) -> Words:
-    """Reliability takes σ from the adapted mean's posterior, 1/√(n + r), which has a floor of its own."""
+def _by_posterior(model: Model, supervector: Floats, counts: Floats, embedding: Floats, keep: int) -> Words:
+    """Reliability takes σ from the adapted mean's posterior, 1/√(n + r), which needs no floor."""
     difference = supervector - model.population
     reliability = np.abs(difference)
     reliability *= np.sqrt(counts + np.float32(model.match.relevance))[:, None]

@@ -1,13 +1,15 @@
 """A lower order on the same gallery: the model's Gaussians, and every template's, merged in groups."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
 from voxsieve.arrays import Floats, Indices, pad_rows, quantise
+from voxsieve.errors import OptionError
 from voxsieve.model.gmm import Gmm
 from voxsieve.model.model import Model
-from voxsieve.model.nap import Channels
+from voxsieve.model.nap import NapBasis
 from voxsieve.model.statistics import Statistics
 from voxsieve.speakers import template
 from voxsieve.speakers.template import Templates
@@ -24,29 +26,43 @@ class Reduction:
     @classmethod
     def of(cls, full: Model, order: int) -> "Reduction":
         gmm, groups = _merged(full.gmm, order)
-        # Moving each member by δ of its own deviations moves the group by the sum of `pull * δ` of its.
+        # When a member's mean moves by δ of its standard deviations, its group's mean moves by `pull * δ`
+        # of the group's.
         share = full.gmm.weights / gmm.weights[groups]
-        pull = share[:, None] * pad_rows(full.gmm.variances**0.5) * gmm.scales[groups]
-        directions = full.channels.directions.reshape(-1, *pull.shape).transpose(1, 0, 2)
+        pull = share[:, None] * pad_rows(full.gmm.variances**0.5) * gmm.inverse_std[groups]
+        directions = full.nap.directions.reshape(-1, *pull.shape).transpose(1, 0, 2)
         merged = _by_group(directions * (pull / np.sqrt(share)[:, None])[:, None], groups, order)
         basis = np.linalg.qr(merged.transpose(0, 2, 1).reshape(order * pull.shape[1], -1))[0].T
         population = _by_group(full.population * pull, groups, order)
         return cls(
-            full, replace(full, gmm=gmm, population=population, channels=Channels(*quantise(basis))), groups
+            full, replace(full, gmm=gmm, population=population, nap=NapBasis(*quantise(basis))), groups
         )
 
     def template(self, templates: Templates) -> Templates:
         """One template at the lower order.
 
-        How a speaker's frames fell among a group's members says more about the words than about the
-        voice, so only the moves of the members count.
+        Each frame counts by its distance from its own Gaussian's mean, not from the group's: which member
+        a frame fell to says more about the words than about the voice.
         """
+        if self.model is self.full:
+            return templates
         voiceprint = template.unpack(self.full, templates[0])
         sums = voiceprint.statistics.sums * pad_rows(self.full.gmm.variances**0.5)
         order = self.model.gmm.order
         counts = _by_group(voiceprint.statistics.counts, self.groups, order)
-        statistics = Statistics(counts, _by_group(sums, self.groups, order) * self.model.gmm.scales)
+        statistics = Statistics(counts, _by_group(sums, self.groups, order) * self.model.gmm.inverse_std)
         return template.pack(self.model, replace(voiceprint, statistics=statistics))
+
+
+@lru_cache(32)
+def at_order(model: Model, order: int | None) -> Reduction:
+    """The model merged to `order` Gaussians, or as it is for None and for its own order."""
+    full = model.gmm.order
+    if order is None or order == full:
+        return Reduction(model, model, np.arange(full))
+    if not MIN_ORDER <= order < full:
+        raise OptionError(f"order must be from {min(MIN_ORDER, full)} to the model's {full}, not {order}")
+    return Reduction.of(model, order)
 
 
 def _by_group(values: Floats, groups: Indices, order: int) -> Floats:

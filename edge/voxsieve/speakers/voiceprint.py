@@ -6,16 +6,14 @@ import numpy as np
 
 from voxsieve.arrays import Floats
 from voxsieve.frontend.decimation import Decimation
-from voxsieve.frontend.features import Features
+from voxsieve.laps import Lap, untimed
+from voxsieve.model.extractor import Features
 from voxsieve.model.gmm import Alignment
 from voxsieve.model.model import Model
 from voxsieve.model.statistics import Statistics
 
-# The front end's three, how well the background model explains the frames, and the embedding's length.
-QUALITIES = ("clarity", "spread", "change", "fit", "strength")
-_NOT_SPEECH_COSINE = 0.45
+QUALITIES = ("snr", "cepstral spread", "delta spread", "ubm fit", "embedding norm")
 _EVERY_FRAME = Decimation()
-_NO_EMBEDDING = np.zeros(0, np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +22,7 @@ class Voiceprint:
 
     statistics: Statistics
     embedding: Floats  # A mean of unit vectors; empty without an embedder.
-    colour: Floats
+    ltas: Floats  # The long-term average spectrum.
     quality: Floats  # In the order of QUALITIES.
     speech_s: float
 
@@ -34,25 +32,32 @@ class Voiceprint:
         return Voiceprint(
             self.statistics + other.statistics,
             self.embedding + (other.embedding - self.embedding) * share,
-            self.colour + (other.colour - self.colour) * share,
+            self.ltas + (other.ltas - self.ltas) * share,
             self.quality + (other.quality - self.quality) * share,
             seconds,
         )
 
-    def is_speech(self, model: Model) -> bool:
-        """False where the embedder takes the sound for a noise or a tone."""
-        return (
-            model.embedder is None or float(self.embedding @ model.embedder.not_speech) < _NOT_SPEECH_COSINE
-        )
+
+def is_speech(model: Model, features: Features) -> bool:
+    """False where the embedder takes the sound for a noise or a tone, or finds no talker in it."""
+    limit = model.calibration.settings.not_speech_cosine
+    return len(features.cepstra) > 0 and (
+        model.embedder is None or float(features.embedding @ model.embedder.not_speech) < limit
+    )
 
 
 def measure(
-    model: Model, features: Features, decimation: Decimation = _EVERY_FRAME
+    model: Model, features: Features, decimation: Decimation = _EVERY_FRAME, lap: Lap = untimed
 ) -> tuple[Voiceprint, Alignment]:
     """The voiceprint of features that hold speech. Only the GMM's frames are decimated."""
-    frames, weights = decimation(features.cepstra, model.gmm.precisions, model.embedder is not None)
+    f = features
+    frames, weights = decimation(f.cepstra, model.gmm.precisions, model.embedder is not None)
+    lap("decimation")
     alignment = model.gmm.align(frames, model.match.best_gaussians, weights)
-    embedding, strength = model.embedder(features.bands) if model.embedder else (_NO_EMBEDDING, 0.0)
-    quality = np.array((*features.quality, alignment.fit / model.front.dimensions, strength), np.float32)
-    statistics = Statistics.of(model.gmm, alignment)
-    return Voiceprint(statistics, embedding, features.colour, quality, features.speech_s), alignment
+    lap("UBM")
+    quality = np.array(
+        (f.snr, *f.spreads, alignment.fit / model.front.dimensions, f.embedding_norm), np.float32
+    )
+    voiceprint = Voiceprint(Statistics.of(model.gmm, alignment), f.embedding, f.ltas, quality, f.speech_s)
+    lap("statistics")
+    return voiceprint, alignment

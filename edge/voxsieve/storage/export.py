@@ -96,7 +96,7 @@ def write(
 
 
 class Export:
-    """An export, open for reading. Its speakers are sound only once all of them have been read."""
+    """An export, open for reading. Damage may show only once all its speakers have been read."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._path, self._bits_path = paths(path)
@@ -150,7 +150,7 @@ class Export:
                     f"templates_{start // _CHUNK}", np.uint8, (len(names), dtype.itemsize)
                 )
                 templates = member.view(dtype)
-                if not template.sound(templates):
+                if not template.is_valid(templates):
                     raise ValueError("a template is out of range")
             with npz.checking(str(self._bits_path)):
                 rows = np.frombuffer(self._bits.read(8 * words * len(names)), np.uint64).reshape(

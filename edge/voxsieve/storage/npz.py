@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 import numpy as np
 from numpy.lib import format as npy
@@ -47,10 +47,22 @@ def add(archive: zipfile.ZipFile, name: str, array: NDArray[Any]) -> None:
         npy.write_array(member, np.ascontiguousarray(array), version=(1, 0), allow_pickle=False)
 
 
+def parse_header(member: NDArray[Any]) -> dict[str, Any]:
+    return json.loads(member.tobytes())
+
+
+class Source(Protocol):
+    """An archive's header and its checked arrays."""
+
+    header: dict[str, Any]
+
+    def array(self, name: str, dtype: DTypeLike, shape: Shape) -> NDArray[Any]: ...
+
+
 class Reader:
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self._archive = archive
-        self.header = json.loads(self.array("header", np.uint8, (None,)).tobytes())
+        self.header = parse_header(self.array("header", np.uint8, (None,)))
 
     def array(self, name: str, dtype: DTypeLike, shape: Shape) -> NDArray[Any]:
         """A member that must have this type and shape, and be finite."""

@@ -1,4 +1,4 @@
-"""The GMM side of a model: the background model, the population mean, and the channel directions."""
+"""The GMM side of a model: the background model, the population mean, and the NAP basis."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,8 +8,10 @@ import numpy as np
 from voxsieve.arrays import Floats, padded, quantise
 from voxsieve.audio.samples import HOP, RATE
 from voxsieve.frontend.features import front_end
+from voxsieve.model.embedder import Embedder
+from voxsieve.model.extractor import Extractor
 from voxsieve.model.gmm import Gmm
-from voxsieve.model.nap import Channels
+from voxsieve.model.nap import NapBasis
 from voxsieve.model.statistics import Statistics
 from voxsieve.settings import Preset
 from voxsieve_train import em
@@ -22,7 +24,7 @@ _PIECE = 5 * RATE  # Samples that are normalised together, about as in a query.
 _SHARED_VOICE = 0.4
 _LEAST_FRAMES = 10  # For each Gaussian.
 _POPULATION_SAMPLES = 30 * RATE
-_CHANNEL_PASSES, _CHANNEL_GROUPS, _GROUP = 3, 1500, 4
+_NAP_PASSES, _NAP_GROUPS, _GROUP = 3, 1500, 4
 
 
 @dataclass(frozen=True)
@@ -32,15 +34,20 @@ class Recipe:
     iterations: int = 20
     frames: int = 500_000  # The most that EM sees, which bounds its memory.
     speaker_cap_s: float = 60.0  # The most speech that one speaker gives.
-    channel_rank: int = 32
+    nap_rank: int = 32
     augmenter: Augmenter | None = None
     seed: int = 0
     jobs: int = -1
+    embedder: Embedder | None = None  # It chooses the frames that the GMM gets.
+
+    @property
+    def features(self) -> Extractor:
+        return Extractor(front_end(self.preset.front), self.embedder)
 
     def cepstra(self, samples: Floats, rng: np.random.Generator, simulated_share: float) -> Floats:
         if self.augmenter and rng.random() < simulated_share:
-            samples = self.augmenter.channel(rng)(samples, rng)
-        return front_end(self.preset.front)(samples).cepstra
+            samples = self.augmenter.channel(rng, _PIECE)(samples, rng)
+        return self.features(samples).cepstra
 
     def supervector(self, gmm: Gmm, cepstra: Floats) -> Floats:
         match = self.preset.match
@@ -88,7 +95,7 @@ def population_mean(gmm: Gmm, voices: Sequence[Voice], recipe: Recipe) -> Floats
 
     def supervector(voice: Voice) -> Floats:
         samples = voice.samples(0, min(voice.length, _POPULATION_SAMPLES))
-        return recipe.supervector(gmm, front_end(recipe.preset.front)(samples).cepstra)
+        return recipe.supervector(gmm, recipe.features(samples).cepstra)
 
     summed = sum(
         in_parallel(supervector, voices, "population mean", recipe.jobs), np.zeros(gmm.centres.shape)
@@ -96,18 +103,18 @@ def population_mean(gmm: Gmm, voices: Sequence[Voice], recipe: Recipe) -> Floats
     return (summed / len(voices)).astype(np.float32)
 
 
-def channel_directions(gmm: Gmm, voices: Sequence[Voice], recipe: Recipe) -> Channels:
+def nap_basis(gmm: Gmm, voices: Sequence[Voice], recipe: Recipe) -> NapBasis:
     """The main directions in which a speaker's supervector moves with the words and the channel.
 
     A part of the variation between speakers counts too (`_SHARED_VOICE`), so that what very many voices
     share does not make strangers look alike. Subspace iteration on fresh samples finds the directions
     without holding the samples or their covariance.
     """
-    size, rank = gmm.centres.size, recipe.channel_rank
+    size, rank = gmm.centres.size, recipe.nap_rank
     if not rank:
-        return Channels(*quantise(np.zeros((0, size))))
+        return NapBasis(*quantise(np.zeros((0, size))))
     voices = [voice for voice in voices if voice.length > 1.5 * _PIECE] or voices
-    groups = min(_CHANNEL_GROUPS, 8 * len(voices))
+    groups = min(_NAP_GROUPS, 8 * len(voices))
     basis = np.random.default_rng(recipe.seed).standard_normal((size, 3 * rank), np.float32)
 
     def deviations(draw: int) -> Floats:
@@ -120,13 +127,13 @@ def channel_directions(gmm: Gmm, voices: Sequence[Voice], recipe: Recipe) -> Cha
         )
         return (scaled - (1 - _SHARED_VOICE) * scaled.mean(axis=0)).reshape(_GROUP, size)
 
-    for turn in range(_CHANNEL_PASSES):
+    for turn in range(_NAP_PASSES):
         image, held = np.zeros_like(basis), []
         draws = range(turn * groups, (turn + 1) * groups)
-        for done, rows in enumerate(in_parallel(deviations, draws, f"channels {turn + 1}", recipe.jobs), 1):
+        for done, rows in enumerate(in_parallel(deviations, draws, f"NAP {turn + 1}", recipe.jobs), 1):
             held.append(rows)
             if len(held) == 16 or done == groups:
                 block, held = np.concatenate(held), []
                 image += block.T @ (block @ basis)
         basis = np.linalg.svd(image, full_matrices=False)[0]
-    return Channels(*quantise(basis.T[:rank]))
+    return NapBasis(*quantise(basis.T[:rank]))

@@ -12,14 +12,17 @@ from voxsieve.audio.samples import RATE, to_mono
 from voxsieve.commands.console import note
 from voxsieve.errors import OptionError
 from voxsieve.frontend.features import front_end
+from voxsieve.model.embedder import Embedder
 from voxsieve.model.model import Model
-from voxsieve_train import background, calibrate, trials
+from voxsieve.settings import FrontEndSettings
+from voxsieve_train import background
 from voxsieve_train.augment.augmenter import Augmenter
 from voxsieve_train.background import Recipe
 from voxsieve_train.batch import skipping_bad
+from voxsieve_train.calibration import fit, trials
+from voxsieve_train.calibration.trials import Clips, SpeakerSet
 from voxsieve_train.corpus import CorpusError, read_corpus
 from voxsieve_train.store import Voice
-from voxsieve_train.trials import Clips, SpeakerSet
 
 _LEAST_SAMPLES = 6 * RATE  # Of a speaker in the calibration.
 _MOST_USABLE = 240
@@ -49,12 +52,12 @@ def split(voices: Sequence[Voice], seed: int) -> tuple[list[Voice], list[Voice]]
 
 
 def gmm_model(voices: Sequence[Voice], population: Sequence[Voice], recipe: Recipe) -> Model:
-    """A model without an embedder, not yet calibrated."""
+    """A model around the recipe's embedder, if it has one. It is not yet calibrated."""
     gmm = background.fit_gmm(voices, recipe)
     mean = background.population_mean(gmm, population, recipe)
-    channels = background.channel_directions(gmm, voices, recipe)
+    nap = background.nap_basis(gmm, voices, recipe)
     return Model(
-        recipe.preset.front, recipe.preset.match, gmm, mean, channels, None, calibrate.uncalibrated()
+        recipe.preset.front, recipe.preset.match, gmm, mean, nap, recipe.embedder, fit.uncalibrated()
     )
 
 
@@ -63,8 +66,9 @@ def require_torch() -> None:
         raise OptionError('training an embedder needs PyTorch; in the checkout, run: pip install ".[torch]"')
 
 
-def with_embedder(
-    model: Model,
+def trained_embedder(
+    front: FrontEndSettings,
+    start: Embedder | None,
     voices: Sequence[Voice],
     augmenter: Augmenter,
     steps: int,
@@ -72,19 +76,17 @@ def with_embedder(
     work: Path,
     seed: int,
     jobs: int,
-) -> Model:
-    """The model with a new embedder, or with its own fine-tuned. It must be calibrated again."""
+) -> Embedder:
+    """A new embedder, or `start` trained further. `rate` is a share of a new network's learning rate."""
     import torch
     from joblib import effective_n_jobs
 
     from voxsieve_train.neural import export, train
     from voxsieve_train.neural.examples import Examples
-    from voxsieve_train.neural.layout import BANDS
     from voxsieve_train.neural.network import Network
 
     torch.set_num_threads(effective_n_jobs(jobs))
     torch.manual_seed(seed)
-    front, start = replace(model.front, embedder_bands=BANDS), model.embedder
     network = export.from_embedder(start) if start else Network()
     run = repr((front, steps, rate, seed, len(voices), voices[0].path.name)).encode() + (
         start.network.tobytes() if start else b""
@@ -94,9 +96,9 @@ def with_embedder(
         network, Examples(voices, front_end(front), augmenter, seed), steps, checkpoint, rate, bool(start)
     )
     embedder = export.to_embedder(network, voices, front_end(front), augmenter, seed)
-    if start:  # A site's few voices make a poor cohort.
-        embedder = replace(embedder, cohort=start.cohort) if len(voices) < len(start.cohort) else embedder
-    return replace(model, front=front, embedder=embedder, calibration=calibrate.uncalibrated())
+    if start and len(voices) < len(start.cohort):  # A site's few voices make a poor cohort.
+        return replace(embedder, cohort=start.cohort)
+    return embedder
 
 
 def read_set(enroll: Path, probe: Path, jobs: int) -> SpeakerSet:
@@ -110,12 +112,12 @@ def read_set(enroll: Path, probe: Path, jobs: int) -> SpeakerSet:
             found.setdefault(recording.speaker, []).append(samples)
         return found
 
-    return SpeakerSet(probe.parent.name + probe.name, clips(enroll), clips(probe))
+    return SpeakerSet("/".join(probe.parts[-2:]), clips(enroll), clips(probe))
 
 
 def calibrated(
     model: Model, sets: Sequence[SpeakerSet], augmenter: Augmenter, seed: int, jobs: int, unseen: bool = True
 ) -> Model:
     """`unseen` says that training heard none of the sets' speakers."""
-    collected = [one for speakers in sets for one in trials.collect(model, speakers, augmenter, seed, jobs)]
-    return replace(model, calibration=calibrate.fit(collected, unseen))
+    collected = list(trials.collect(model, sets, augmenter, seed, jobs))
+    return replace(model, calibration=fit.fit(collected, unseen))

@@ -1,6 +1,7 @@
 """Enrols a whole corpus, one speaker at a time, as a gallery would."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import groupby
 from operator import attrgetter
 from typing import TypeVar
@@ -13,10 +14,9 @@ from voxsieve.errors import BadNameError, TooLittleSpeechError
 from voxsieve.gallery import enrolment_checks
 from voxsieve.model.model import Model
 from voxsieve.names import checked
-from voxsieve.search.index import Roster, Speaker
-from voxsieve.search.rescoring import Probe
+from voxsieve.search.index import Index, Speaker
 from voxsieve.speakers import enrolment
-from voxsieve.speakers.enrolment import Heard
+from voxsieve.speakers.enrolment import Analysed
 from voxsieve_train.batch import skipping_bad
 from voxsieve_train.corpus import Clip, CorpusError
 
@@ -31,29 +31,27 @@ def _aside(text: str) -> None:
 
 def enrol(model: Model, clips: Sequence[Clip], jobs: int = -1, *, warn: bool = False) -> Iterator[Speaker]:
     """The speakers, sorted by name. `warn` names the recordings that are clipped or of another person."""
-
-    def hear(audio: Audio) -> tuple[Heard, Probe | None]:
-        return enrolment.hear(model, audio), enrolment_checks.probe_of(model, audio) if warn else None
-
-    nobody = Roster.of(model, [])
-    for name, pairs in by_speaker(hear, lambda pair: pair[0], clips, jobs):
-        heard, probes = zip(*pairs, strict=True)
-        for warning in enrolment_checks.warnings(nobody, name, heard, probes, None) if warn else ():
+    nobody = Index.of(model, [])
+    for name, analysed in by_speaker(partial(enrolment.analyse, model), lambda one: one, clips, jobs):
+        for warning in enrolment_checks.warnings(nobody, name, analysed, None) if warn else ():
             _aside(f"warning: {name}: {warning}")
-        yield Speaker(name, *enrolment.combine(model, heard))
+        yield Speaker(name, *enrolment.combine(model, analysed))
 
 
 def by_speaker(
-    hear: Callable[[Audio], Output], heard_in: Callable[[Output], Heard], clips: Sequence[Clip], jobs: int
+    analyse: Callable[[Audio], Output],
+    analysed_in: Callable[[Output], Analysed],
+    clips: Sequence[Clip],
+    jobs: int,
 ) -> Iterator[tuple[str, list[Output]]]:
-    """What `hear` gives for each speaker's recordings. Whom a gallery would refuse is named and skipped."""
+    """Each speaker's recordings, analysed. Whom a gallery would refuse is named and skipped."""
     clips, kept = sorted(clips, key=attrgetter("speaker")), 0
-    done = skipping_bad(lambda clip: hear(clip.read()), clips, "recordings to enrol", jobs)
+    done = skipping_bad(lambda clip: analyse(clip.read()), clips, "recordings to enrol", jobs)
     for speaker, group in groupby(done, lambda pair: pair[0].speaker):
         outputs = [output for _, output in group]
         try:
             name = checked(speaker)
-            enrolment_checks.require_enough([heard_in(output) for output in outputs])
+            enrolment_checks.require_enough([analysed_in(output) for output in outputs])
         except (BadNameError, TooLittleSpeechError) as error:
             _aside(f"skipped: the speaker {speaker}: {error}")
             continue

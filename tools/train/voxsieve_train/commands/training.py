@@ -27,8 +27,8 @@ def add_parsers(commands: Any) -> None:
     }
     for name, summary in summaries.items():
         parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-        parser.set_defaults(run=_run, command=name, population=None)
-        parser.add_argument("corpus", type=Path, metavar="CORPUS", nargs="?" if name == "calibrate" else None)
+        parser.set_defaults(run=_run, command=name, population=[], model=None)
+        parser.add_argument("corpus", type=Path, metavar="CORPUS", nargs="*" if name == "calibrate" else "+")
         parser.add_argument("--out", type=Path, required=True, metavar="MODEL.npz")
         if name in ("ubm", "model"):
             _add_gmm_options(parser.add_argument_group("background model"))
@@ -36,6 +36,8 @@ def add_parsers(commands: Any) -> None:
             parser.add_argument(
                 "--model", default="default", help="the model to start from: a name or a file"
             )
+        if name == "model":
+            parser.add_argument("--model", help="go on training this model's embedder: a name or a file")
         if name in ("model", "embedder"):
             text = f"of embedder training (default: {_STEPS}, or {_FINE_TUNING_STEPS} to fine-tune)"
             parser.add_argument("--steps", type=count, metavar="N", help=text)
@@ -64,7 +66,14 @@ def _add_gmm_options(group: Any) -> None:
     add("--relevance", type=float, metavar="R", help="of MAP adaptation (default: the preset's)")
     add("-v", "--reliable-bits", type=int, metavar="V", help="bits in a template's mask; 0 keeps all")
     add("--prescreen", choices=("two-sided", "printed"), help="default: the preset's")
-    add("--population", type=Path, metavar="CORPUS", help="estimate the population mean on this corpus")
+    add(
+        "--population",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="CORPUS",
+        help="estimate the population mean on this corpus",
+    )
     add(
         "--speaker-cap",
         type=partial(count, least=1, most=3600),
@@ -94,6 +103,7 @@ def _add_shared_options(parser: argparse.ArgumentParser) -> None:
         "--calibration",
         nargs=2,
         action="append",
+        default=[],
         type=Path,
         metavar=("ENROLL", "PROBE"),
         help="fit the decision on these two corpora; may be repeated (default: speakers held out of CORPUS)",
@@ -101,6 +111,14 @@ def _add_shared_options(parser: argparse.ArgumentParser) -> None:
     add("--rooms", type=Path, metavar="DIR", help="measured room responses, beside the synthetic ones")
     add("--noise", type=Path, metavar="DIR", help="noise recordings, beside the synthetic ones")
     add("--music", type=Path, metavar="DIR", help="music without singing, in place of synthetic tunes")
+    add(
+        "--voices",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="CORPUS",
+        help="other people, for babble and television (default: the training speakers)",
+    )
     add("--ambience", type=Path, metavar="DIR", help="other backgrounds, which may hold speech")
     add(
         "--work",
@@ -155,40 +173,53 @@ def _train(args: argparse.Namespace, work: Path) -> "Model":
     from voxsieve_train import build
     from voxsieve_train.augment.augmenter import Augmenter
     from voxsieve_train.background import Recipe
-    from voxsieve_train.corpus import read_corpus
-    from voxsieve_train.store import decode
-    from voxsieve_train.trials import SpeakerSet
+    from voxsieve_train.calibration.trials import SpeakerSet
+    from voxsieve_train.corpus import Recording, read_corpus
+    from voxsieve_train.neural.layout import BANDS
+    from voxsieve_train.store import Voice, decode
 
     # Whatever can be refused is looked at before the long work starts.
     if args.command in ("model", "embedder"):
         build.require_torch()
-    start = _preset(args) if args.command in ("ubm", "model") else model_file.load(args.model)
-    recordings, population = (read_corpus(path) if path else [] for path in (args.corpus, args.population))
+    start = model_file.load(args.model) if args.model else None
+    preset = (
+        Preset(start.front, start.match)
+        if start and args.command in ("embedder", "calibrate")
+        else _preset(args)
+    )
+    recordings, population, others = (
+        [one for path in paths for one in read_corpus(path)]
+        for paths in (args.corpus, args.population, args.voices)
+    )
     augmenter = Augmenter(args.rooms, args.noise, args.music, args.ambience, args.seed)
-    sets = [build.read_set(enroll, probe, args.jobs) for enroll, probe in args.calibration or ()]
+    sets = [build.read_set(enroll, probe, args.jobs) for enroll, probe in args.calibration]
 
-    voices, unseen = decode(recordings, work, args.jobs) if recordings else [], True
+    def decoded(some: list[Recording]) -> list[Voice]:
+        return decode(sorted(some, key=lambda one: one.speaker), work, args.jobs) if some else []
+
+    voices, unseen = decoded(recordings), True
     if args.command == "calibrate" and voices:
         sets.append(SpeakerSet.of("corpus", build.usable(voices)))
     elif not sets:
         voices, held_out = build.split(voices, args.seed)
         sets, unseen = [SpeakerSet.of("held out", held_out)], held_out[0] not in voices
-    augmenter.voices = voices
-    if isinstance(start, Preset):
-        simulated = augmenter if start.match.simulated_copies else None
-        recipe = Recipe(
-            start,
-            args.components,
-            args.iterations,
-            args.frames,
-            args.speaker_cap,
-            augmenter=simulated,
-            seed=args.seed,
-            jobs=args.jobs,
-        )
-        start = build.gmm_model(voices, decode(population, work, args.jobs) if population else voices, recipe)
+    augmenter.voices = decoded(others) or (voices if unseen and args.command != "calibrate" else ())
+
+    embedder = start.embedder if start else None
     if args.command in ("model", "embedder"):
-        steps = args.steps or (_FINE_TUNING_STEPS if start.embedder else _STEPS)
-        rate = args.learning_rate or (_FINE_TUNING_RATE if start.embedder else 1)
-        start = build.with_embedder(start, voices, augmenter, steps, rate, work, args.seed, args.jobs)
-    return build.calibrated(start, sets, augmenter, args.seed, args.jobs, unseen)
+        preset = replace(preset, front=replace(preset.front, embedder_bands=BANDS))
+        steps = args.steps or (_FINE_TUNING_STEPS if embedder else _STEPS)
+        rate = args.learning_rate or (_FINE_TUNING_RATE if embedder else 1)
+        embedder = build.trained_embedder(
+            preset.front, embedder, voices, augmenter, steps, rate, work, args.seed, args.jobs
+        )
+    if start and args.command != "model":
+        model = replace(start, front=preset.front, embedder=embedder)
+    else:
+        sizes = args.components, args.iterations, args.frames, args.speaker_cap
+        simulated = augmenter if preset.match.simulated_copies else None
+        recipe = Recipe(
+            preset, *sizes, augmenter=simulated, seed=args.seed, jobs=args.jobs, embedder=embedder
+        )
+        model = build.gmm_model(voices, decoded(population) or voices, recipe)
+    return build.calibrated(model, sets, augmenter, args.seed, args.jobs, unseen)

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from voxsieve.arrays import Floats, Indices
-from voxsieve.search.decision import Calibration, Verdict
+from voxsieve.model.calibration import Calibration
+from voxsieve.options import QueryOptions
+from voxsieve.search.decision import Verdicts
 
 NOBODY = -1
 
@@ -28,11 +30,9 @@ class Naming:
 
 def tally(named: Indices, size: int, truth: int) -> Indices:
     """One probe's (right, wrong, as a member, admitted, as a stranger), from whom each household named."""
-    member = 0 <= truth // size < len(named)
-    own = named[truth // size] if member else NOBODY
-    right, answered = member and own == truth, int(own != NOBODY)
-    admitted = np.count_nonzero(named != NOBODY) - answered
-    return np.array([right, answered - right, member, admitted, len(named) - member], np.intp)
+    own = np.arange(len(named)) == truth // size
+    right, answered = np.sum(named[own] == truth), np.sum(named[own] != NOBODY)
+    return np.array([right, answered - right, own.sum(), np.sum(named[~own] != NOBODY), np.sum(~own)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,26 +40,23 @@ class Compared:
     """One probe against every speaker. A row depends on its template alone, so it serves any household."""
 
     calibration: Calibration
-    names: list[str]
-    evidence: Floats
-    scores: Floats
+    features: Floats
     similarities: Floats  # Of the bits.
 
-    def named(self, size: int, shortlist: int, stranger_rate: float) -> Indices:
-        """Whom `query.search` would name in each household, or NOBODY. The speakers left over are in none."""
-        homes = np.arange(len(self.names) // size * size).reshape(-1, size)
+    def answers(self, size: int, shortlist: int, options: QueryOptions) -> tuple[Indices, Floats]:
+        """Whom `identify` names in each household, or NOBODY; and the share of claims that `verify` accepts.
+
+        The speakers left over are in no household.
+        """
+        homes = np.arange(len(self.features) // size * size).reshape(-1, size)
         if shortlist < size:
-            homes = np.take_along_axis(
-                homes, self.similarities[homes].argpartition(-shortlist)[:, -shortlist:], 1
-            )
-        homes = np.take_along_axis(homes, (-self.scores[homes]).argsort(kind="stable"), 1)
-        named = np.full(len(homes), NOBODY, np.intp)
-        for home, ranking in enumerate(homes):
-            # Nearly every household meets a stranger, and a margin costs less than a verdict.
-            if self.calibration.margin(self.evidence, ranking, size, stranger_rate) >= 0:
-                verdict = Verdict(
-                    self.calibration, [self.names[i] for i in ranking], self.evidence[ranking], size
-                )
-                if verdict.identify(stranger_rate, 1)[0] is not None:
-                    named[home] = ranking[0]
-        return named
+            nearest = self.similarities[homes].argpartition(-shortlist)[:, -shortlist:]
+            homes = np.take_along_axis(homes, nearest, 1)
+        verdicts = Verdicts.of(self.calibration, self.features, homes, size)
+        rule = options.stranger_rate, options.members_only
+        accepted = np.zeros(len(homes), np.float32)
+        for rank in range(homes.shape[1]):
+            if verdicts.contested(rank).all():  # And so are all the later ranks.
+                break
+            accepted += verdicts.verified(rank, *rule)
+        return np.where(verdicts.named(*rule), verdicts.rankings[:, 0], NOBODY), accepted / np.float32(size)

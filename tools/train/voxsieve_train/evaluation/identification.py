@@ -47,6 +47,7 @@ class Evaluation:
             "eer": self.det and self.det.eer,
             "min_dcf": self.det and self.det.min_dcf,
             "households": {size: asdict(naming) for size, naming in self.households.items()},
+            "false_claims": scores.false_claims,
             "gallery": asdict(self.gallery),
             "query_ms": float(np.median(times)) if len(times) else None,
         }

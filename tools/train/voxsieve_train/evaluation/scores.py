@@ -34,11 +34,13 @@ class Scores:
     named: Indices  # The column that the whole gallery named, or NOBODY.
     query_ms: Reals  # CPU time; NaN without speech.
     households: dict[int, Naming]  # By size.
+    # By size: the share of strangers' probes that `verify` accepts, over a claim to be each member.
+    false_claims: dict[int, float | None]
 
 
 def columns_of(speakers: Sequence[str], names: Sequence[str]) -> Indices:
     """Each of `speakers` as an index into `names`, or NOBODY."""
-    column = {name: index for index, name in enumerate(names)}
+    column = {name: i for i, name in enumerate(names)}
     return np.array([column.get(speaker, NOBODY) for speaker in speakers], np.intp)
 
 
@@ -62,30 +64,36 @@ def score(
     require_size(len(probes), len(speakers))
     speakers = sorted(speakers, key=attrgetter("name"))
     bench, names = Bench(model, speakers, options), [speaker.name for speaker in speakers]
-    truth, roster = columns_of([probe.speaker for probe in probes], names), bench.roster
+    truth, index = columns_of([probe.speaker for probe in probes], names), bench.index
     values, answers = np.full((len(probes), len(names)), -np.inf, np.float32), [""] * len(probes)
     ranks, query_ms = np.full((len(probes), len(RANKINGS)), np.inf), np.full(len(probes), np.nan)
 
-    def fill(row: int) -> list[Indices]:
-        """Fill the probe's row, and return whom the households of each size named."""
+    def fill(row: int) -> list[tuple[Indices, Floats]]:
+        """Fill the probe's row, and return the answers of the households of each size."""
         if (analysed := bench.analyse(probes[row].read())) is None:
-            return [np.full(len(names) // size, NOBODY) for size in sizes]
+            return [
+                (np.full(len(names) // size, NOBODY), np.zeros(len(names) // size, np.float32))
+                for size in sizes
+            ]
         result, cpu_s = bench.identify(analysed)
         answers[row], query_ms[row] = result.name or "", 1000 * cpu_s
-        evidence, shortlist = bench.evidence(analysed), analysed.effort.shortlist
-        values[row] = model.calibration.scores(evidence)
-        similarities = roster.screen.similarities(roster.probe_bits(analysed.probe), np.arange(len(names)))
-        rescored, slots = np.full_like(similarities, -np.inf), roster.shortlist(analysed.probe, shortlist)
+        features, shortlist = bench.features(analysed), analysed.effort.shortlist
+        values[row] = model.calibration.scores(features)
+        similarities = index.screen.similarities(analysed.probe.bits(index.model), np.arange(len(names)))
+        rescored, slots = np.full_like(similarities, -np.inf), index.shortlist(analysed.probe, shortlist)
         rescored[slots] = values[row, slots]
         ranks[row] = metrics.ranks(np.array([rescored, values[row], similarities]), truth[[row]])
-        compared = Compared(model.calibration, names, evidence, values[row], similarities)
-        return [compared.named(size, shortlist, options.stranger_rate) for size in sizes]
+        compared = Compared(model.calibration, features, similarities)
+        return [compared.answers(size, shortlist, options) for size in sizes]
 
     rows, counts = [], np.zeros((len(sizes), 5), np.intp)
-    for row, named in skipping_bad(fill, range(len(probes)), "probes", jobs):
+    claims = np.zeros(len(sizes))
+    for row, answered in skipping_bad(fill, range(len(probes)), "probes", jobs):
         rows.append(row)
-        for index, size in enumerate(sizes):
-            counts[index] += tally(named[index], size, int(truth[row]))
+        for i, size in enumerate(sizes):
+            named, accepted = answered[i]
+            counts[i] += tally(named, size, int(truth[row]))
+            claims[i] += accepted[np.arange(len(named)) != truth[row] // size].sum()
     if not rows:
         raise CorpusError("no probe could be read")
     return Scores(
@@ -98,4 +106,5 @@ def score(
         columns_of(answers, names)[rows],
         query_ms[rows],
         dict(zip(sizes, map(Naming.of, counts), strict=True)),
+        {size: float(claims[i] / counts[i, -1]) if counts[i, -1] else None for i, size in enumerate(sizes)},
     )

@@ -51,7 +51,7 @@ def verify(model: Model, listed: TrialList, options: QueryOptions, jobs: int = -
     """
     parts = [(claimed, recording) for claimed, own in listed.enrolments.items() for recording in own]
     heard = skipping_bad(
-        lambda part: enrolment.hear(model, part[1].read()), parts, "recordings to enrol", jobs
+        lambda part: enrolment.analyse(model, part[1].read()), parts, "recordings to enrol", jobs
     )
     speakers = [
         Speaker(claimed, *enrolment.combine(model, [one for _, one in group]))
@@ -71,9 +71,11 @@ def verify(model: Model, listed: TrialList, options: QueryOptions, jobs: int = -
             scores[rows] = -np.inf
             return
         claims = [listed.trials[row].claimed for row in rows]
-        evidence = bench.evidence(analysed, [slot_of[claimed] for claimed in claims])
-        for row, claimed, own in zip(rows, claims, evidence[:, None], strict=True):
-            name, (candidate,) = Verdict(model.calibration, [claimed], own, 1).verify(options.stranger_rate)
+        features = bench.features(analysed, [slot_of[claimed] for claimed in claims])
+        for row, claimed, own in zip(rows, claims, features[:, None], strict=True):
+            name, (candidate,), _ = Verdict(model.calibration, [claimed], own, 1).verify(
+                claimed, options.stranger_rate
+            )
             scores[row], accepted[row] = candidate.score, name is not None
 
     done = sorted(

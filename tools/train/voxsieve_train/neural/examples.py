@@ -8,9 +8,9 @@ import numpy as np
 
 from voxsieve.arrays import Floats, Indices
 from voxsieve.audio.samples import HOP, RATE
-from voxsieve.frontend.features import HALF_HOPS, FrontEnd
+from voxsieve.frontend.features import FrontEnd
 from voxsieve_train.augment.augmenter import Augmenter
-from voxsieve_train.neural.layout import STRIDE
+from voxsieve_train.neural.layout import SETTINGS
 from voxsieve_train.store import Voice
 
 SPEEDS = (0.8, 0.9, 1.0, 1.1, 1.2)  # Each makes a new speaker of every voice.
@@ -29,7 +29,7 @@ _FRESH_SHARE = 0.5  # The rest of a batch comes from the pool of recent examples
 class Batch(NamedTuple):
     bands: Floats  # (examples, ROWS, bands)
     classes: Indices
-    talker: Floats  # (examples, ROWS / STRIDE): the talker's share of each output frame's power.
+    talker: Floats  # (examples, ROWS / stride): the talker's share of each output frame's power.
 
 
 def _frame_powers(samples: Floats) -> Floats:
@@ -65,9 +65,9 @@ class Examples:
                 talker, rest = channel.sources(samples, rng, speed)
             logs, speech = self._front.log_powers(channel.recorded(talker, rest, rng))
             if len(speech.frames) > ROWS // 2:
-                frames = np.resize(speech.frames, ROWS * HALF_HOPS // 2)
+                frames = np.resize(speech.frames, ROWS * self._front.settings.embedder_half_hops // 2)
                 own, other = (
-                    _frame_powers(source)[frames].reshape(ROWS // STRIDE, -1).mean(axis=1)
+                    _frame_powers(source)[frames].reshape(ROWS // SETTINGS.stride, -1).mean(axis=1)
                     for source in (talker, rest)
                 )
                 return (

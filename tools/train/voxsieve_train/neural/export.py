@@ -15,7 +15,7 @@ from voxsieve_train.augment.augmenter import Augmenter
 from voxsieve_train.batch import progress
 from voxsieve_train.neural import tflite
 from voxsieve_train.neural.examples import Examples
-from voxsieve_train.neural.layout import EMBEDDING
+from voxsieve_train.neural.layout import EMBEDDING, SETTINGS
 from voxsieve_train.neural.network import Network
 from voxsieve_train.store import Voice
 
@@ -46,15 +46,16 @@ def to_embedder(
     ]
     planes = quantise(np.concatenate(rotations)[:CODE_BITS])[0]
     network_bytes, centres = np.frombuffer(content, np.int8), network.centres.numpy().copy()
-    plain = Embedder(network_bytes, centres, *quantise(matrix), bias, planes, planes, bias)
+    plain = Embedder(SETTINGS, network_bytes, centres, *quantise(matrix), bias, planes, planes, bias)
 
     def heard(samples: Floats) -> Floats:
-        return front(augmenter.channel(rng)(samples, rng)).bands
+        logs, speech = front.log_powers(augmenter.channel(rng)(samples, rng))
+        return front.bands(logs, speech.frames)
 
     def embeddings(embedder: Embedder, clips: Iterable[Floats]) -> Floats:
         """At the lengths that the projection gives them."""
         found = (embedder(bands) for bands in clips if len(bands) >= 20)
-        return np.array([unit * np.exp(strength) for unit, strength in found])
+        return np.array([unit * np.exp(norm) for unit, norm, _ in found])
 
     # A few directions, such as sex and language, dominate the embeddings and make strangers look alike.
     # Centre them and even those directions out, as far as the number of voices supports, in the projection.
@@ -68,9 +69,9 @@ def to_embedder(
         WHITENING * trust * covariance + (1 - WHITENING * trust) * np.eye(EMBEDDING)
     )
     whitening, mean = (vectors / np.sqrt(values)) @ vectors.T, trust * found.mean(axis=0)
-    codes, steps = quantise(whitening @ matrix)
+    codes, scales = quantise(whitening @ matrix)
     final = replace(
-        plain, projection=codes, projection_steps=steps, bias=(whitening @ (bias - mean)).astype(np.float32)
+        plain, projection=codes, projection_scales=scales, bias=(whitening @ (bias - mean)).astype(np.float32)
     )
 
     cohort = np.rint(127 * _unit((np.resize(found, (COHORT, EMBEDDING)) - mean) @ whitening)).astype(np.int8)
@@ -87,7 +88,7 @@ def from_embedder(embedder: Embedder) -> Network:
     network = Network()
     weights = [
         *tflite.read(embedder.network.tobytes()),
-        (embedder.projection * embedder.projection_steps[:, None], embedder.bias),
+        (embedder.projection * embedder.projection_scales[:, None], embedder.bias),
     ]
     layers = [*network.layers, network.projection]
     matrix, bias = weights[-2]

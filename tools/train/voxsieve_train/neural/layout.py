@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
+from voxsieve.settings import EmbedderSettings
+
 BANDS = 80
 BAND_GROUP = 4  # Neighbouring bands that enter as the channels of one position.
 CENTRES, CENTRE_VALUES = 32, 48
 EMBEDDING = 192
-STRIDE = 4  # Rows that go in for each frame that comes out.
+SETTINGS = EmbedderSettings(stride=4)
 
 
 @dataclass(frozen=True)

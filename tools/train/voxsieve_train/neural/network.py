@@ -8,8 +8,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from voxsieve.arrays import Floats
-from voxsieve.model.embedder import POOLING_PRIOR
-from voxsieve_train.neural.layout import BAND_GROUP, CENTRE_VALUES, CENTRES, EMBEDDING, LAYERS, Layer
+from voxsieve_train.neural.layout import (
+    BAND_GROUP,
+    CENTRE_VALUES,
+    CENTRES,
+    EMBEDDING,
+    LAYERS,
+    SETTINGS,
+    Layer,
+)
 
 
 def _same_padding(layer: Layer) -> tuple[int, ...]:
@@ -100,7 +107,7 @@ class Network(nn.Module):
         weights, values, talker = frames.float().split([CENTRES, CENTRE_VALUES, 1], dim=2)
         shares = (weights.softmax(dim=2) * talker.sigmoid()).transpose(1, 2)
         counts = shares.sum(dim=2, keepdim=True)
-        prior = POOLING_PRIOR * counts.mean(dim=1, keepdim=True) + 1e-9
+        prior = SETTINGS.pooling_prior * counts.mean(dim=1, keepdim=True) + 1e-9
         pooled = (shares @ values - counts * self.centres) / (counts + prior)
         return self.projection(pooled.flatten(1).to(bands.dtype)).float(), talker[..., 0]
 

@@ -32,17 +32,17 @@ class _Graph:
         self.buffers = [_table("Buffer")]
         self.codes: list[int] = []
 
-    def _tensor(self, dtype: str, steps: Any, zero: int = 0, **fields: Any) -> int:
-        if steps is not None:
-            scale = np.atleast_1d(steps).astype(np.float32)
+    def _tensor(self, dtype: str, scales: Any, zero: int = 0, **fields: Any) -> int:
+        if scales is not None:
+            scale = np.atleast_1d(scales).astype(np.float32)
             zeros = np.full(len(scale), zero, np.int64)
             fields["quantization"] = _table("QuantizationParameters", scale=scale, zeroPoint=zeros)
         self.tensors.append(_table("Tensor", type=_TYPES[dtype], name=f"t{len(self.tensors)}", **fields))
         return len(self.tensors) - 1
 
-    def constant(self, values: NDArray[Any], steps: Floats | None = None) -> int:
+    def constant(self, values: NDArray[Any], scales: Floats | None = None) -> int:
         self.buffers.append(_table("Buffer", data=values.reshape(-1).view(np.uint8)))
-        return self._tensor(values.dtype.name, steps, shape=list(values.shape), buffer=len(self.buffers) - 1)
+        return self._tensor(values.dtype.name, scales, shape=list(values.shape), buffer=len(self.buffers) - 1)
 
     def activation(self, shape: Sequence[int], span: Range | None) -> int:
         """A tensor of (1, time, frequency, channels): int8 over `span`, or float32 without one."""
@@ -86,11 +86,11 @@ def write(weights: Sequence[tuple[Floats, Floats]], ranges: Sequence[Range]) -> 
             shape = [shape[0], 1, layer.inputs]
             target = graph.constant(np.array([1, -1, 1, layer.inputs], np.int32))
             x = graph.apply("RESHAPE", [x, target], graph.activation(shape, span))
-        codes, steps = quantise(matrix)
-        steps = np.maximum(steps, 1e-7)
-        bias_steps = steps * graph.tensors[x].quantization.scale
-        kernel = graph.constant(codes.reshape(layer.outputs, *layer.kernel, layer.inputs), steps)
-        offset = graph.constant(np.rint(bias / bias_steps).astype(np.int32), bias_steps)
+        codes, scales = quantise(matrix)
+        scales = np.maximum(scales, 1e-7)
+        bias_scales = scales * graph.tensors[x].quantization.scale
+        kernel = graph.constant(codes.reshape(layer.outputs, *layer.kernel, layer.inputs), scales)
+        offset = graph.constant(np.rint(bias / bias_scales).astype(np.int32), bias_scales)
         shape, span = [shape[0] // layer.stride[0], shape[1] // layer.stride[1], layer.outputs], next(spans)
         y = graph.apply(
             "CONV_2D",
@@ -117,9 +117,9 @@ def read(content: bytes) -> list[tuple[Floats, Floats]]:
     graph = model.subgraphs[0]
 
     def values(index: int, dtype: type) -> Floats:
-        steps = graph.tensors[index].quantization.scale
-        codes = model.buffers[graph.tensors[index].buffer].data.view(dtype).reshape(len(steps), -1)
-        return (codes * steps[:, None]).astype(np.float32)
+        scales = graph.tensors[index].quantization.scale
+        codes = model.buffers[graph.tensors[index].buffer].data.view(dtype).reshape(len(scales), -1)
+        return (codes * scales[:, None]).astype(np.float32)
 
     convolutions = [op.inputs for op in graph.operators if len(op.inputs) == 3]
     return [(values(kernel, np.int8), values(bias, np.int32)[:, 0]) for _, kernel, bias in convolutions]

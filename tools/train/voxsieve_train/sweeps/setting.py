@@ -7,7 +7,7 @@ from voxsieve.arrays import Floats
 from voxsieve.audio.samples import to_mono
 from voxsieve.model.model import Model
 from voxsieve.speakers import enrolment
-from voxsieve.speakers.enrolment import Heard
+from voxsieve.speakers.enrolment import Analysed
 from voxsieve_train import bulk
 from voxsieve_train.background import Recipe
 from voxsieve_train.batch import skipping_bad
@@ -27,14 +27,14 @@ class Setting:
     def models(self, *, with_population: bool) -> list[Model]:
         """A model of each order. Only the bits need μ."""
         population = self.voices if with_population else self.voices[:1]
-        recipes = [replace(self.recipe, order=order, channel_rank=0) for order in self.orders]
+        recipes = [replace(self.recipe, order=order, nap_rank=0) for order in self.orders]
         # The highest goes first, so that too little speech shows at once.
         return [gmm_model(self.voices, population, recipe) for recipe in reversed(recipes)][::-1]
 
-    def heard(self, models: Sequence[Model]) -> Iterator[tuple[str, list[Sequence[Heard]]]]:
+    def heard(self, models: Sequence[Model]) -> Iterator[tuple[str, list[Sequence[Analysed]]]]:
         """Each speaker's recordings as each model hears them. A recording is decoded once."""
         for name, rows in bulk.by_speaker(
-            lambda audio: [enrolment.hear(model, audio) for model in models],
+            lambda audio: [enrolment.analyse(model, audio) for model in models],
             lambda row: row[0],
             self.enroll,
             self.recipe.jobs,

@@ -13,7 +13,6 @@ from voxsieve.audio.samples import RATE
 from voxsieve.frontend.decimation import parse
 from voxsieve.model.model import Model
 from voxsieve.search.llr import llr
-from voxsieve.search.query import MIN_SPEECH_S
 from voxsieve.speakers import enrolment
 from voxsieve.speakers.template import Templates
 from voxsieve_train.batch import in_parallel
@@ -82,7 +81,11 @@ def _probes(model: Model, setting: Setting) -> dict[str, Probes]:
         joined = np.array_split(whole, max(1, round(len(whole) / (_JOINED_S * RATE))))
         for kind, clips in (("joined", joined), ("single", single)):
             features = map(model.features, clips)
-            found[kind] += [(speaker, one.cepstra) for one in features if one.speech_s >= MIN_SPEECH_S]
+            found[kind] += [
+                (speaker, one.cepstra)
+                for one in features
+                if one.speech_s >= model.calibration.settings.least_speech_s
+            ]
     return found
 
 
@@ -108,7 +111,7 @@ class _Trials:
             began = time.thread_time()
             kept, weights = chosen(model, frames, how, value)
             alignment = model.gmm.align(kept, model.match.best_gaussians, weights)
-            ratios = llr(model.gmm, alignment, templates["offsets"], templates["steps"])
+            ratios = llr(model.gmm, alignment, templates["offsets"], templates["scales"])
             return ratios, len(kept), time.thread_time() - began
 
         items = [(frames, start) for frames in self._probes for start in range(starts)]

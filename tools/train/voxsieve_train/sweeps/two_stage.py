@@ -7,10 +7,9 @@ import numpy as np
 
 from voxsieve.arrays import Floats, Indices
 from voxsieve.audio.samples import RATE, Audio
-from voxsieve.frontend.features import Features
+from voxsieve.model.extractor import Features
 from voxsieve.model.model import Model
-from voxsieve.search import query
-from voxsieve.search.index import Roster, Speaker
+from voxsieve.search.index import Index, Speaker
 from voxsieve.search.llr import llr
 from voxsieve.search.rescoring import Probe
 from voxsieve.settings import MatchSettings
@@ -69,11 +68,11 @@ def run(setting: Setting) -> list[Section]:
                 screen.speakers.append(Speaker(name, *enrolment.combine(screen.model, own)))
 
     enrolled, speakers, features, timed = set(names), [], [], []
-    for index, (speaker, samples) in enumerate(setting.probe_samples()):
+    for i, (speaker, samples) in enumerate(setting.probe_samples()):
         if speaker in enrolled:
             speakers.append(speaker)
             features.append(models[0].features(samples))
-        if index % -(-len(setting.probes) // _TIMED_PROBES) == 0:
+        if i % -(-len(setting.probes) // _TIMED_PROBES) == 0:
             timed.append(Audio(samples, RATE))
     require_trials(enrolled, set(speakers))
 
@@ -91,18 +90,18 @@ def run(setting: Setting) -> list[Section]:
 
 
 def _outcome(screens: Sequence[_Screen], probes: Sequence[Features], truth: Indices, jobs: int) -> _Outcome:
-    model, rosters = screens[0].model, [Roster.of(screen.model, screen.speakers) for screen in screens]
-    everybody = np.arange(rosters[0].size)
-    templates = rosters[0].templates(everybody.tolist())[1]
+    model, indexes = screens[0].model, [Index.of(screen.model, screen.speakers) for screen in screens]
+    everybody = np.arange(indexes[0].size)
+    templates = indexes[0].templates(everybody.tolist())[1]
 
     def compare(features: Features) -> Floats:
         """The LLR, then each pre-screen's similarity, of every speaker."""
-        if features.speech_s < query.MIN_SPEECH_S:
-            return np.full((1 + len(rosters), len(everybody)), -np.inf, np.float32)
-        probe = Probe.of(model, *measure(model, features), 0)
-        similarities = [roster.screen.similarities(roster.probe_bits(probe), everybody) for roster in rosters]
+        if features.speech_s < model.calibration.settings.least_speech_s:
+            return np.full((1 + len(indexes), len(everybody)), -np.inf, np.float32)
+        probe = Probe.of(model, *measure(model, features), features)
+        similarities = [index.screen.similarities(probe.bits(index.model), everybody) for index in indexes]
         return np.array(
-            [llr(model.gmm, probe.alignment, templates["offsets"], templates["steps"]), *similarities]
+            [llr(model.gmm, probe.alignment, templates["offsets"], templates["scales"]), *similarities]
         )
 
     ratios, *others = np.stack(list(in_parallel(compare, probes, f"order {model.gmm.order}", jobs)), axis=1)

@@ -9,7 +9,7 @@ from voxsieve.audio.samples import Audio
 from voxsieve.budget.bench import Stopwatch
 from voxsieve.model.model import Model
 from voxsieve.search import query
-from voxsieve.search.index import Roster, Speaker
+from voxsieve.search.index import Index, Speaker
 from voxsieve.search.rescoring import Probe
 from voxsieve_train.batch import progress
 from voxsieve_train.corpus import CorpusError
@@ -59,20 +59,25 @@ def tables(galleries: Sequence[tuple[Model, Sequence[Speaker]]], clips: Sequence
 
 
 def _medians_ms(model: Model, speakers: Sequence[Speaker], clips: Sequence[Audio]) -> dict[str, float]:
-    roster, timed, slots = Roster.of(model, speakers), Stopwatch(), list(range(len(speakers)))
-    roster.capacity = len(slots)  # Both systems find every template in memory.
-    roster.templates(slots)
+    index, timed, slots = Index.of(model, speakers), Stopwatch(), list(range(len(speakers)))
+    index.templates.capacity = len(slots)  # Both systems find every template in memory.
+    index.templates(slots)
     rng = np.random.default_rng(0)
+
+    def search(probe: Probe, shortlist: int) -> None:
+        query.decide(query.compare(index, probe, shortlist), probe)
+
     for clip in clips:
-        probe = query.analyse(model, clip)
-        if not isinstance(probe, Probe):
+        try:
+            probe = query.analyse(model, clip)
+        except query.NoProbe:
             continue
         for shortlist in rng.permutation(SHORTLISTS).tolist():  # The first finds the caches cold.
             timed("analyse", query.analyse, model, clip)
-            timed(str(shortlist), query.search, roster, probe, shortlist)
-        timed("screen", roster.screen.similarities, timed("bits", roster.probe_bits, probe), np.array(slots))
-        timed("everybody", query.search, roster, probe, len(slots))
-        timed("score", query.score, roster, probe, slots)
+            timed(str(shortlist), search, probe, shortlist)
+        timed("screen", index.screen.similarities, timed("bits", probe.bits, model), np.array(slots))
+        timed("everybody", search, probe, len(slots))
+        timed("score", index.rescore, probe, slots)
     if not (medians := timed.medians_ms()):
         raise CorpusError("the probes hold too little speech to be timed")
     return medians
