@@ -23,10 +23,11 @@ _PAPERS = {
 
 def add_parsers(commands: Any) -> None:
     papers = commands.add_parser("sweep", help="repeat a paper's experiments on your corpus").add_subparsers(
-        title="papers", metavar="PAPER", dest="paper", required=True
+        title="papers", metavar="PAPER", required=True
     )
     for paper, (summary, orders) in _PAPERS.items():
         parser = add_command(papers, paper, _sweep, summary, gallery=False)
+        parser.set_defaults(paper=paper)
         shared.add_corpus_option(parser, "--train", "other speakers, for the background models")
         shared.add_corpora(parser)
         parser.add_argument(
