@@ -14,7 +14,7 @@ from voxsieve.live.utterance import MicrophoneError
 _MOST_CHANNELS = 2  # An I²S microphone fills one of two, and either may be the one.
 _LATENCY_S = 0.4  # PortAudio's buffer. It wakes up about four times in this span.
 _STALLED_S = 5.0
-_START_POLL_S = 0.05
+_LEAST_NAP_S, _MOST_NAP_S = 0.02, 0.2  # Between looks at the buffer.
 _LIST_THEM = "`voxsieve listen --list-devices` shows the input devices"
 
 
@@ -55,15 +55,25 @@ def rescan() -> None:
 
 
 class Microphone:
-    """A device that is recording, by default at its own rate. Chunks are int16 (time, channels)."""
+    """A device that is recording, by default at its own rate. Chunks are int16 (time, channels).
+
+    By default it records up to two channels, or as many as it takes to reach `channel`.
+    """
 
     def __init__(
-        self, device: str | None = None, rate: float | None = None, channels: int | None = None
+        self,
+        device: str | None = None,
+        rate: float | None = None,
+        channels: int | None = None,
+        *,
+        channel: int | None = None,
     ) -> None:
         found = find(device)
         self.name = found.name
         self.rate = found.rate if rate is None else rate
-        self.channels = min(found.channels, _MOST_CHANNELS) if channels is None else channels
+        self.channels = (
+            min(found.channels, max(_MOST_CHANNELS, (channel or 0) + 1)) if channels is None else channels
+        )
         self._fault = _sounddevice().PortAudioError
         try:
             self._stream = _sounddevice().InputStream(
@@ -72,7 +82,8 @@ class Microphone:
             self._stream.start()
         except self._fault as error:
             raise MicrophoneError(f"cannot record from {self.name}: {error}") from error
-        self._flowing, self._heard_at = False, time.monotonic()
+        self._heard_at = time.monotonic()
+        self._taken = 0  # Samples.
 
     def __enter__(self) -> Self:
         return self
@@ -81,26 +92,31 @@ class Microphone:
         self.close()
 
     def read(self, length: int | None = None) -> NDArray[np.int16]:
-        """Wait for `length` samples; or, without it, take those that are there."""
+        """Wait for `length` samples; or, without it, take those that are there.
+
+        PortAudio is asked only for what it has: its own wait never ends on a stalled device, even at Ctrl-C.
+        """
+        parts = [self._take(length)]
+        while length and (missing := length - sum(map(len, parts))):
+            time.sleep(min(max(missing / self.rate, _LEAST_NAP_S), _MOST_NAP_S))
+            parts.append(self._take(missing))
+        return np.concatenate(parts)
+
+    def _take(self, most: int | None) -> NDArray[np.int16]:
         try:
-            while length and not self._flowing:  # PortAudio would spin until a slow device starts.
-                time.sleep(_START_POLL_S)
-                self._watch(self._stream.read_available)
-            chunk, overflowed = self._stream.read(self._stream.read_available if length is None else length)
+            there = self._stream.read_available
+            chunk, overflowed = self._stream.read(there if most is None else min(there, most))
         except self._fault as error:
             raise MicrophoneError(f"{self.name} has stopped: {error}") from error
         if overflowed:
-            warnings.warn(
-                f"some audio from {self.name} was lost, because it was not read in time", stacklevel=1
-            )
-        self._watch(len(chunk))
-        return chunk
-
-    def _watch(self, samples: int) -> None:
-        if samples:
-            self._flowing, self._heard_at = True, time.monotonic()
+            lost = f"some audio from {self.name} was lost at {self._taken / self.rate:.0f} s"
+            warnings.warn(f"{lost}, because it was not read in time", stacklevel=1)
+        self._taken += len(chunk)
+        if there:
+            self._heard_at = time.monotonic()
         elif time.monotonic() - self._heard_at > _STALLED_S:
             raise MicrophoneError(f"{self.name} has stopped: it gives no audio")
+        return chunk
 
     def close(self) -> None:
         with suppress(self._fault):

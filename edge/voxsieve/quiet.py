@@ -1,4 +1,4 @@
-"""Keeps C libraries' chatter off standard error: LiteRT and the MP3 decoder have no setting for that."""
+"""Keeps LiteRT's chatter off standard error: it has no setting for that."""
 
 import os
 import threading

@@ -24,6 +24,11 @@ ENROL = """import sys, voxsieve.gallery.enrolment_checks
 voxsieve.gallery.enrolment_checks.ENOUGH_SPEECH_S = 3.5  # The sink plays in real time.
 from voxsieve.cli import main
 sys.exit(main(sys.argv[1:]))"""
+IMPATIENT = """import signal, sys, voxsieve.microphone
+voxsieve.microphone._STALLED_S = 2.5  # A null sink may take 2 s to start.
+signal.alarm(120)  # A hang fails the test.
+from voxsieve.cli import main
+sys.exit(main(sys.argv[1:]))"""
 
 
 @contextmanager
@@ -97,6 +102,30 @@ def test_listen_enroll_and_the_service_hear_the_speaker(room, gallery, enrolled_
         assert (listening.wait(30), enrolling.wait(60)) == (130, 0)
     gallery.remove(name)
     assert gallery.identify(voices.probe_file[name]).name == "new"
+
+
+def test_listen_outlasts_a_stalled_microphone_and_heeds_ctrl_c(room, enrolled_file, voices):
+    def suspend(state):
+        subprocess.run(["pactl", "suspend-sink", "0", state], env=room, check=True)
+
+    def wait_for(words):
+        assert any(words in line for line in listening.stdout)
+
+    listen = [sys.executable, "-c", IMPATIENT, "listen", "--device", "pulse", "--gallery", enrolled_file]
+    with running(listen, room, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as listening:
+        try:
+            wait_for(" s: ")
+            suspend("1")
+            wait_for("has stopped")
+            suspend("0")
+            wait_for("is back")
+            wait_for(voices.names[0])
+            suspend("1")
+            time.sleep(0.5)
+            listening.send_signal(signal.SIGINT)
+            assert listening.wait(30) == 130
+        finally:
+            suspend("0")
 
 
 def test_without_the_extra_the_message_names_it(monkeypatch):

@@ -13,12 +13,13 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import encoding
 from live.voices import COMMANDS, conversation
 from voxsieve import VoxsieveError
 from voxsieve.audio.samples import full_scale
 from voxsieve.cli import main
+from voxsieve.live.multichannel import check_stream
 from voxsieve.live.pipe import Pipe
-from voxsieve.live.segmenter import check_stream
 
 SAMPLES = np.random.default_rng(0).uniform(-1, 1, (1001, 2))
 
@@ -73,6 +74,37 @@ def test_raw_pcm_keeps_its_first_bytes(channels):
     assert np.array_equal(drained(pipe, 3).ravel(), full_scale(samples))
 
 
+def test_24_bits_in_four_bytes_as_arecord_writes_them():
+    wav = encoded(SAMPLES, subtype="PCM_32")
+    shifted = np.frombuffer(wav, "<i4", offset=44) >> 8
+    pipe = Pipe(io.BytesIO(wav[:34] + b"\x18\0" + wav[36:44] + shifted.tobytes()))
+    assert drained(pipe) == pytest.approx(SAMPLES, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("kind", "codec", "skipped"),
+    [
+        *[(kind, codec, 0) for kind, codec in (("ogg", "libopus"), ("webm", "libopus"), ("ipod", "aac"))],
+        *[(kind, codec, 0) for kind, codec in (("asf", "wmav2"), ("au", "pcm_s16be"), ("mpegts", "aac"))],
+        *[
+            (kind, codec, n)
+            for kind, codec in (("mp3", "libmp3lame"), ("adts", "aac"))
+            for n in (0, 45, 1001)
+        ],
+    ],
+)
+def test_compressed_input_is_refused_even_from_the_middle_of_a_frame(voices, kind, codec, skipped):
+    with pytest.raises(VoxsieveError, match="neither WAV nor raw PCM"):
+        Pipe(io.BytesIO(encoding.encoded(voices.stranger, kind, codec)[skipped:]))
+
+
+@pytest.mark.parametrize("start", [b"", b"\xff\xff", b"\xff\xfb\x90\x00", b"\xff\xf1\x50\x80"])
+def test_loud_raw_pcm_is_not_taken_for_compressed(voices, start):
+    for at in range(0, 40000, 4000):
+        data = start + encoded((8 * voices.stranger[at:]).clip(-1, 1), kind="RAW")
+        assert len(drained(Pipe(io.BytesIO(data)), 9999)) == len(data) // 2
+
+
 @settings(max_examples=300)
 @given(st.lists(st.tuples(st.integers(0, 59), st.integers(0, 255)), max_size=4), st.integers(0, 200))
 def test_a_damaged_header_gives_samples_or_an_error_of_ours(changes, length):
@@ -115,6 +147,13 @@ def test_a_mistake_gets_one_line(listen, data, arguments, cause):
     status, heard, error = listen(data, "-", *arguments)
     assert (status, heard, error.count("\n")) == (2, [], 1)
     assert cause in error
+
+
+def test_the_channel_is_found_or_given(listen, voices):
+    samples, _ = conversation([voices.probe[voices.names[0]]])
+    wav = encoded(np.column_stack([np.random.default_rng(0).uniform(-0.3, 0.3, len(samples)), samples]))
+    assert [each["name"] for each in listen(wav, "-")[1]] == voices.names[:1]
+    assert listen(wav, "-", "--channel", 0)[:2] == (0, [])
 
 
 def test_results_come_while_the_pipe_is_open_and_follow_the_gallery(gallery, voices):

@@ -8,14 +8,15 @@ from scipy.signal import lfilter
 from live.voices import conversation
 from voxsieve.audio.samples import RATE
 from voxsieve.errors import AudioError, OptionError
+from voxsieve.live.multichannel import MultichannelSegmenter
 from voxsieve.live.noise_floor import NoiseFloor
 from voxsieve.live.segmenter import MAX_UTTERANCE_S, Segmenter
 
 
 def cut(samples, rate=RATE, sizes=None, **options):
-    segmenter = Segmenter(rate, samples.reshape(len(samples), -1).shape[1], **options)
+    segmenter = MultichannelSegmenter(rate, samples.reshape(len(samples), -1).shape[1], **options)
     chunks = [samples] if sizes is None else np.split(samples, np.cumsum(sizes))
-    return [segment for chunk in chunks for segment in segmenter.feed(chunk)] + segmenter.flush()
+    return [segment for chunk in chunks for segment in segmenter.feed(chunk)] + [*segmenter.flush()]
 
 
 def times(segments):
@@ -33,8 +34,8 @@ def talk(voices):
 
 def test_the_kernels_equal_the_textbook():
     samples = np.repeat(np.random.default_rng(0).uniform(0.2, 1, 200), 320) ** 3 * hiss(4, 0.1)
-    floor = NoiseFloor(RATE, 1)
-    halves = np.split(samples.astype(np.float32)[:, None], 2)
+    floor = NoiseFloor(RATE)
+    halves = np.split(samples.astype(np.float32), 2)
     over_db, level_db = np.hstack([floor.measure(half) for half in halves])
     sums = samples.reshape(-1, 2).sum(axis=1)
     bands = np.array([lfilter([g, 0, -g], [1, -a, -b], sums) for g, a, b in floor._resonators.T])
@@ -78,7 +79,7 @@ def test_chunk_size_changes_nothing(talk, size):
 def test_a_segment_holds_the_samples_between_its_times(talk):
     for segment in cut(talk[0]):
         expected = talk[0][round(segment.start_s * RATE) : round(segment.end_s * RATE)]
-        assert np.array_equal(segment.audio.samples[:, 0], expected)
+        assert np.array_equal(segment.audio.samples, expected)
 
 
 def test_reading_what_is_wanted_delays_no_result(talk):
@@ -153,9 +154,9 @@ def test_memory_stays_flat(talk):
 
 @pytest.mark.parametrize("chunk", [b"\0\0", [0.0], np.zeros((5, 2)), np.array([np.nan]), np.array([1e300])])
 def test_a_bad_chunk_is_refused_and_the_stream_goes_on(talk, chunk):
-    segmenter = Segmenter()
+    segmenter = MultichannelSegmenter()
     with pytest.raises(AudioError):
-        segmenter.feed(chunk)
+        list(segmenter.feed(chunk))
     assert times(segmenter.feed(talk[0])) == times(cut(talk[0]))
 
 
@@ -164,4 +165,4 @@ def test_a_bad_chunk_is_refused_and_the_stream_goes_on(talk, chunk):
 )
 def test_bad_settings_are_refused(options):
     with pytest.raises(OptionError):
-        Segmenter(**options)
+        MultichannelSegmenter(**options)

@@ -76,9 +76,11 @@ def test_a_repeatable_budget(demo_gallery, demo_clips, budget, order):
 def test_an_excerpt_spreads_over_the_loud_parts():
     time_s = np.arange(60 * 16000) / 16000
     loud = ((time_s > 5) & (time_s < 15)) | (time_s > 50)
-    # The second channel is a slow clock, which tells where each piece came from.
-    samples = np.column_stack([np.sin(3000 * time_s) * np.where(loud, 1, 0.01), time_s / 1e4])
-    origins = excerpt(Audio(samples, 16000), 3).samples[:, 1] * 1e4
+    samples = np.sin(3000 * time_s) * np.where(loud, 1, 0.01)
+    # The lowest digits are a slow clock, which tells where each piece came from.
+    samples = np.round(samples, 3) + time_s / 1e6
+    pieces = excerpt(Audio(samples, 16000), 3).samples
+    origins = (pieces - np.round(pieces, 3)) * 1e6
     assert 2.9 <= len(origins) / 16000 <= 3
     assert loud[np.rint(origins * 16000).astype(int)].mean() > 0.9
     assert 0.3 < (origins < 30).mean() < 0.7

@@ -101,6 +101,47 @@ def test_a_mistake_gets_one_line_and_changes_nothing(run, demo_file, tmp_path, m
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+def test_folders_stand_for_their_recordings(run, demo_clips, tmp_path):
+    gallery = ["--gallery", tmp_path / "new.vox"]
+    assert run("enroll", "john", demo_clips / "enroll" / "john", *gallery)[0] == 0
+    assert run("identify", demo_clips / "probe" / "john", *gallery)[0] == 0
+    status, records, _ = run("verify", "john", demo_clips / "probe", "--json", *gallery)
+    found = [(Path(record["audio"]).parent.name, record["name"]) for record in records]
+    assert (status, found) == (1, [*[("john", "john")] * 2, *[("ljspeech", None)] * 2])
+    status, out, err = run("verify", "john", tmp_path, demo_clips / "probe" / "john", *gallery)
+    assert (status, len(out.splitlines()), "holds no recordings" in err) == (2, 2, True)
+
+
+def test_options_stand_anywhere(run, demo_file, john):
+    assert run("enroll", "john", "--replace", john, "--gallery", demo_file, john)[0] == 0
+    assert len(run("--gallery", demo_file, "--json", "identify", john, "--top", 1, john)[1]) == 2
+    assert "'-x'" in run("remove", "--gallery", demo_file, "--", "-x")[2]
+
+
+def test_a_file_that_ends_early_gets_a_result_and_one_warning(run, john, tmp_path):
+    soundfile.write(tmp_path / "cut.wav", np.tile(soundfile.read(john)[0], 2), 16000)
+    os.truncate(tmp_path / "cut.wav", 44 + 5 * 32000)
+    status, _, err = run("enroll", "john", tmp_path / "cut.wav", "--gallery", tmp_path / "new.vox")
+    assert (status, err.count("truncated or damaged: 5.0 s of 7.3 s could be read")) == (0, 1)
+
+
+def test_running_out_of_memory_is_an_error_and_not_a_mismatch(run, demo_file, john, monkeypatch):
+    monkeypatch.setattr(voxsieve.Gallery, "identify", lambda *_, **__: np.empty(1 << 58))
+    status, out, err = run("identify", john, "--gallery", demo_file)
+    assert (status, out, err.count("\n"), "out of memory" in err) == (2, "", 1, True)
+
+
+def test_export_works_where_no_folder_can_be_opened_as_on_windows(run, demo_file, tmp_path, monkeypatch):
+    def open_files_only(path, *arguments, real=os.open, **options):
+        if Path(path) == tmp_path:
+            raise PermissionError(13, "Permission denied")
+        return real(path, *arguments, **options)
+
+    monkeypatch.setattr(os, "open", open_files_only)
+    assert run("export", tmp_path / "out", "--gallery", demo_file)[0] == 0
+    assert {path.name for path in tmp_path.glob("out.*")} == {"out.npz", "out.bits"}
+
+
 def test_bench_reports_each_stage(run, demo_file):
     status, (report,), _ = run("bench", "--json", "--gallery", demo_file)
     assert (status, report["speakers"]) == (0, 2)
@@ -120,6 +161,14 @@ atexit.register(lambda: print("heavy:", {"numba", "ai_edge_litert"} & set(sys.mo
 
 
 MAIN = "import sys; from voxsieve.cli import main; sys.exit(main())"
+
+
+def test_a_name_prints_in_an_encoding_that_lacks_it(demo_gallery, demo_clips):
+    demo_gallery.enroll("王芳", demo_clips / "stranger")
+    done = python(
+        MAIN, "list", "--gallery", demo_gallery.path, env=os.environ | {"PYTHONIOENCODING": "latin-1"}
+    )
+    assert (done.returncode, done.stdout.split()[-1]) == (0, rb"\u738b\u82b3")
 
 
 def test_audio_on_standard_input_and_a_silent_standard_error(demo_file, john):

@@ -16,6 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from voxsieve import Gallery, VoxsieveError, model_file
+from voxsieve.audio.decode import read_demo
 from voxsieve.errors import FormatError, GalleryError, WriteError
 from voxsieve.storage import export
 
@@ -24,7 +25,8 @@ V1 = Path(__file__).parent / "formats" / "1"
 
 @pytest.fixture(scope="module")
 def john(demo_clips):
-    return demo_clips / "probe" / "john" / "1.opus"
+    """The very samples that the stored scores came from: decoders of Opus differ slightly."""
+    return read_demo(demo_clips / "probe" / "john" / "1.opus")
 
 
 def test_an_export_imports_with_the_same_answers(demo_gallery, demo_clips, tmp_path):

@@ -1,7 +1,9 @@
 import unicodedata
 from pathlib import Path
 
+import numpy as np
 import pytest
+import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -116,6 +118,22 @@ def test_kaldi_segments_are_read_with_paths_from_the_recipe(tmp_path, demo_clips
     messages = capsys.readouterr().err
     assert "u4 is not in segments" in messages
     assert "u3 has no speaker" in messages
+
+
+def test_kaldi_segments_may_name_a_channel(tmp_path):
+    files = {"wav.scp": "r call.wav\n", "utt2spk": "u1 al\nu2 bob\nu3 cy\n"}
+    make(tmp_path, files | {"segments": "u1 r 0 1 0\nu2 r 0 1 1\nu3 r 0 1 B\n"})
+    soundfile.write(tmp_path / "call.wav", np.full((16000, 2), [0.25, 0.5]), 16000)
+    assert [recording.read().samples.mean() for recording in read_corpus(tmp_path)] == [0.25, 0.5, 0.5]
+    with pytest.raises(CorpusError, match="line 1: 'left' is no channel"):
+        read_corpus(make(tmp_path, {"segments": "u1 r 0 1 left\n"}))
+
+
+@pytest.mark.parametrize("failed", ["#DIV/0!", "#N/A", "#NAME?", "#WERT!", "#¡VALOR!"])
+def test_a_spreadsheets_error_is_no_speaker(tmp_path, failed):
+    make(tmp_path, {"t.csv": f"speaker,path\n#1,1.wav\n{failed},2.wav\n"})
+    with pytest.raises(CorpusError, match=r"line 3: .* is a spreadsheet's error"):
+        read_corpus(tmp_path / "t.csv")
 
 
 def test_a_command_in_wav_scp_is_refused_by_name_and_never_run(tmp_path):

@@ -27,7 +27,18 @@ def read(tmp_path, text):
 def test_lists_in_each_form_read_alike(tmp_path, text):
     listed = read(tmp_path, text)
     assert [(t.claimed, t.probe, t.same) for t in listed.trials] == [("1", A1, True), ("1", B1, False)]
-    assert listed.enrolments == {"1": [A1, A2]}
+    assert listed.enrolments == {"1": [A2]}  # A1 is tried against it.
+
+
+def test_a_probe_inside_its_own_template_is_left_out_or_reported(tmp_path, capsys):
+    assert read(tmp_path, "1 1/x/1.wav target\n0 0/y/1.wav target\n").enrolments == {"1": [A2], "0": [B1]}
+    warnings = capsys.readouterr().err
+    assert "1 probes are also in --enroll" in warnings and "1 probes are tried against themselves" in warnings
+
+
+def test_a_garbled_first_row_is_named(tmp_path, capsys):
+    assert len(read(tmp_path, "l 1/x/1.wv 0/y/1.wv\n0 1 0/y/1.wav\n").trials) == 1
+    assert "line 1 is taken for a heading: l 1/x/1.wv" in capsys.readouterr().err
 
 
 def test_a_claim_may_be_one_recording(tmp_path):
@@ -40,6 +51,8 @@ def test_a_claim_may_be_one_recording(tmp_path):
         ("\n", "holds no trials"),
         ("1 1/x/1.wav\n", "line 1: expected three fields"),
         ("1 1/x/1.wav target\n0 1/x/1.wav target\nx 0/y/1.wav maybe\n", "line 3: 'maybe' is no label"),
+        ("0 1 0/y/1.wav\n#DIV/0! 1 1/x/1.wav\n", "line 2: #DIV/0! is a spreadsheet's error"),
+        ("#N/A;1;1/x/1.wav\n0;1;0/y/1.wav\n", "line 1: #N/A is a spreadsheet's error"),
         ("bob 1/x/1.wav target\n", "bob is not in the --enroll corpus"),
         ("1 1/x/9.wav target\n", "9.wav is not in the --probe corpus"),
         ("1 1.wav target\n", "1.wav could be"),

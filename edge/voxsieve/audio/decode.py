@@ -1,88 +1,61 @@
-"""Turns files into samples."""
+"""Turns files into samples. PyAV is loaded when the first file is opened."""
 
-import io
 import os
-import re
-import sys
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING
 
-from voxsieve.audio.samples import Audio, check_size
+import numpy as np
+
+from voxsieve.arrays import Floats
+from voxsieve.audio.channels import check_channel, speech_channel
+from voxsieve.audio.samples import RATE, Audio, check_size, longest_s, resampled, too_long
 from voxsieve.errors import AudioError
-from voxsieve.quiet import quiet
 
-MAX_PIPED_BYTES = 512 << 20
-_CONVERT = "convert it first, for example with: ffmpeg -i INPUT OUTPUT.wav"
-_UNREADABLE = {b"....ftyp": "M4A", b"\x1a\x45\xdf\xa3": "WebM", b"\x30\x26\xb2\x75": "WMA"}
-_STREAMED_BYTES = 0x7FFF0000  # Programs that write WAV to a pipe claim at least this much data.
-_CUT_SHORT = "it is truncated or damaged; copy or record it again"
+if TYPE_CHECKING:
+    from voxsieve.audio.audio_file import AudioFile
+
+_SHORT_BYTES = 64 << 20  # Of float32 samples: three minutes of stereo at 48 kHz.
 
 
-def read(path: str | os.PathLike[str], start_s: float = 0.0, end_s: float | None = None) -> Audio:
-    """Decode a file, or the part of it between two times. The path `-` is standard input."""
-    label = "standard input" if path == "-" else os.fspath(path)
-    try:
-        if path == "-":
-            return _decode(sys.stdin.buffer, True, label, start_s, end_s)
-        with Path(path).open("rb") as file:
-            return _decode(file, not file.seekable(), label, start_s, end_s)
-    except (OSError, ValueError) as error:
-        raise AudioError(f"cannot read {label}: {getattr(error, 'strerror', None) or error}") from error
+def open_audio(path: str | os.PathLike[str]) -> "AudioFile":
+    """A recording of any length, to read by its `blocks()` inside a `with`."""
+    from voxsieve.audio.audio_file import AudioFile
+
+    return AudioFile(path)
 
 
-def _decode(file: BinaryIO, piped: bool, label: str, start_s: float, end_s: float | None) -> Audio:
-    import soundfile
+def read(
+    path: str | os.PathLike[str], start_s: float = 0.0, end_s: float | None = None, channel: int | None = None
+) -> Audio:
+    """Decode a file, or the part of it between two times, to float32. The path `-` is standard input.
 
-    if piped:
-        file = io.BytesIO(file.read(MAX_PIPED_BYTES + 1))
-        if file.seek(0, os.SEEK_END) > MAX_PIPED_BYTES:
-            raise AudioError(f"{label} is past the limit of {MAX_PIPED_BYTES >> 20} MiB for a pipe")
-    file.seek(0)
-    head = file.read(1024)
-    if not head:
-        raise AudioError(f"{label} is empty")
-    try:
-        file.seek(0) if piped else os.lseek(file.fileno(), 0, os.SEEK_SET)
-        with quiet():  # A descriptor, not a name: soundfile would take a format from the name's ending.
-            sound = soundfile.SoundFile(file if piped else os.dup(file.fileno()))
-        with sound:
-            _check_whole(head, sound.extra_info, sound.frames, label)
-            first = min(round(start_s * sound.samplerate), sound.frames)
-            last = sound.frames if end_s is None else min(round(end_s * sound.samplerate), sound.frames)
-            check_size(label, max(0, last - first), sound.channels, sound.samplerate)
-            if first:
-                sound.seek(first)
-            samples = sound.read(last - first, dtype="float32")
-            estimated = sound.format == "MP3" and not re.search(b"Xing|Info", head)
-            if len(samples) < 0.95 * (last - first) and not estimated:
-                raise AudioError(f"cannot decode {label}: {_CUT_SHORT}")
-            return Audio(samples, sound.samplerate, label=label)
-    except soundfile.LibsndfileError as error:
-        for magic, name in _UNREADABLE.items():
-            if re.match(magic, head, re.DOTALL):
-                raise AudioError(f"{label} is {name}, which cannot be decoded; {_CONVERT}") from error
-        if head.startswith((b"RIFF", b"fLaC", b"OggS", b"NIST", b"FORM", b"ID3", b"\xff\xf3", b"\xff\xfb")):
-            raise AudioError(f"cannot decode {label}: {_CUT_SHORT} ({error.error_string})") from error
-        raise AudioError(f"{label} is not audio in a known format; {_CONVERT}") from error
-
-
-def _check_whole(head: bytes, log: str, frames: int, label: str) -> None:
-    """libsndfile reads what there is of a damaged file, and notes the damage only in its log."""
-    claimed = re.search(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", log, re.MULTILINE)
-    if claimed and int(claimed[2]) < int(claimed[1]) < _STREAMED_BYTES:
-        raise AudioError(f"cannot decode {label}: {_CUT_SHORT}")
-    stated = re.match(rb"NIST.*?sample_count -i (\d+)", head, re.DOTALL)
-    if (stated and frames < int(stated[1])) or re.search(
-        "lacks an end-of-stream|Junk after the last page", log
-    ):
-        raise AudioError(f"cannot decode {label}: {_CUT_SHORT}")
-    if frames == 0:
-        raise AudioError(
-            f"{label} has a header that claims no audio, as when a recorder is stopped early; "
-            "mend it with: ffmpeg -ignore_length 1 -i INPUT OUTPUT.wav"
-        )
-    if frames == 2**63 - 1:
-        raise AudioError(f"{label} does not state its length: it is truncated or was piped; {_CONVERT}")
+    Of a long recording only what a query uses is held: the channel with the speech, at no more than `RATE`.
+    """
+    with open_audio(path) as file:
+        rate, channels, limit_s = file.rate, file.channels, longest_s(file.channels, file.rate)
+        may_be_long = end_s is None or end_s - start_s > limit_s
+        if may_be_long and file.stated_s and file.is_longer_than(start_s + limit_s):
+            raise too_long(file.label, limit_s)
+        blocks = _within_the_limits(file, file.blocks(start_s, end_s))
+        if channel is not None:
+            check_channel(file.label, channel, channels)
+            blocks, channels = _one_channel(blocks, channel), 1
+        samples = _joined(blocks, channels, _SHORT_BYTES)
+        if samples.nbytes >= _SHORT_BYTES:
+            if may_be_long and file.is_longer_than(start_s + limit_s):
+                raise too_long(file.label, limit_s)
+            found = speech_channel(samples, rate) if channels > 1 else None
+            blocks = chain(_released(samples), blocks)
+            del samples
+            if found is not None:
+                blocks, channels = _one_channel(blocks, found), 1
+            rate = min(rate, RATE)
+            samples = _joined(resampled(((block, file.rate) for block in blocks), rate), channels)
+    if start_s and not len(samples):
+        raise AudioError(f"{file.label} holds no samples from {start_s:g} s on")
+    return Audio(samples[:, 0] if channels == 1 else samples, rate, label=file.label)
 
 
 def read_demo(path: Path) -> Audio:
@@ -90,3 +63,27 @@ def read_demo(path: Path) -> Audio:
     import soundfile
 
     return Audio(*soundfile.read(path, dtype="float32"), label=str(path))
+
+
+def _within_the_limits(file: "AudioFile", blocks: Iterable[Floats]) -> Iterator[Floats]:
+    length = 0
+    for block in blocks:
+        check_size(file.label, length := length + len(block), file.channels, file.rate)
+        yield block
+
+
+def _one_channel(blocks: Iterable[Floats], channel: int) -> Iterator[Floats]:
+    return (block[:, channel, None] for block in blocks)
+
+
+def _released(samples: Floats) -> Iterator[Floats]:
+    """In blocks. The array is freed after the last one."""
+    yield from np.array_split(samples, 64)
+
+
+def _joined(blocks: Iterator[Floats], channels: int, enough_bytes: float = np.inf) -> Floats:
+    """A bytearray grows in place, where concatenating would hold everything twice."""
+    held = bytearray()
+    while len(held) < enough_bytes and (block := next(blocks, None)) is not None:
+        held += np.ascontiguousarray(block).data
+    return np.frombuffer(held, np.float32).reshape(-1, channels)

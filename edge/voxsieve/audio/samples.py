@@ -1,13 +1,17 @@
 """Samples in memory: checked at the door, and brought to the form that is analysed."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 from numbers import Real
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voxsieve.arrays import Floats
+from voxsieve.audio.channels import speech_channel
 from voxsieve.errors import AudioError
 
 RATE = 16000
@@ -61,8 +65,15 @@ def check_size(label: str, length: int, channels: int, rate: float) -> None:
     if channels > MAX_CHANNELS:
         raise AudioError(f"{label} has {channels} channels; the limit is {MAX_CHANNELS}")
     if length > MAX_SECONDS * rate or length * channels > MAX_SAMPLES:
-        limit_s = min(MAX_SECONDS, MAX_SAMPLES / channels / rate)
-        raise AudioError(f"{label} is longer than the limit of {limit_s:.0f} s; cut it into pieces")
+        raise too_long(label, longest_s(channels, rate))
+
+
+def longest_s(channels: int, rate: float) -> float:
+    return min(MAX_SECONDS, MAX_SAMPLES / channels / rate)
+
+
+def too_long(label: str, limit_s: float) -> AudioError:
+    return AudioError(f"{label} is longer than the limit of {limit_s:.0f} s; cut it into pieces")
 
 
 def full_scale(samples: NDArray[Any]) -> Floats:
@@ -74,18 +85,31 @@ def full_scale(samples: NDArray[Any]) -> Floats:
     return floats - 1 if samples.dtype.kind == "u" else floats
 
 
-def to_mono(audio: Audio) -> Floats:
-    """Finite, contiguous float32 samples at `RATE`. Of several channels the liveliest is taken.
+def resampled(blocks: Iterable[tuple[Floats, int]], rate: int) -> Iterator[Floats]:
+    """A stream of (time, channels) blocks, each with its own rate, brought to `rate`."""
+    for own_rate, run in groupby(blocks, key=itemgetter(1)):
+        if own_rate == rate:
+            yield from map(itemgetter(0), run)
+            continue
+        import soxr
 
-    A mix would cancel channels in opposite phase, and comb-filter those of an array.
-    """
-    channels = audio.by_time
-    liveliest = 0
-    if channels.shape[1] > 1:
-        sample = np.ascontiguousarray(full_scale(channels[:: 1 + len(channels) // 4096 | 1]).T)
-        with np.errstate(all="ignore"):
-            liveliest = int(np.abs(np.diff(sample)).sum(axis=1).argmax())
-    samples = np.ascontiguousarray(full_scale(channels[:, liveliest]))
+        resampler = None
+        for block, _ in run:
+            resampler = resampler or soxr.ResampleStream(own_rate, rate, block.shape[1])
+            yield resampler.resample_chunk(np.ascontiguousarray(block))
+        if resampler:
+            yield resampler.resample_chunk(block[:0], last=True)
+
+
+def voice_of(audio: Audio, glimpses: int | None = None) -> NDArray[Any]:
+    """The samples of the first channel with clear speech, or else of the first. See `speech_channel`."""
+    samples = audio.by_time
+    return samples[:, 0 if samples.shape[1] == 1 else speech_channel(samples, audio.rate, glimpses) or 0]
+
+
+def to_mono(audio: Audio) -> Floats:
+    """The voice's channel, as finite, contiguous float32 samples at `RATE`."""
+    samples = np.ascontiguousarray(full_scale(voice_of(audio)))
     peak = max(float(samples.max()), -float(samples.min()))
     if not peak < np.inf:
         raise AudioError(f"{audio.label} holds NaN or infinite samples")

@@ -1,18 +1,20 @@
 """What a caller may hand in as audio: samples, a file, or a folder of files."""
 
 import os
-from collections.abc import Iterable, Iterator
-from numbers import Integral
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
+from voxsieve.audio.channels import check_channel
 from voxsieve.audio.decode import read
 from voxsieve.audio.samples import Audio
 from voxsieve.errors import AudioError
 
 SUFFIXES = frozenset(
-    {".aif", ".aiff", ".au", ".caf", ".flac", ".mp3", ".oga", ".ogg", ".opus", ".sph", ".w64", ".wav"}
-    | {".aac", ".m4a", ".mp4", ".webm", ".wma"}  # Unreadable, but meant as audio: worth a message.
+    {".aif", ".aifc", ".aiff", ".au", ".bwf", ".caf", ".rf64", ".snd", ".sph", ".w64", ".wav", ".wave"}
+    | {".aac", ".ac3", ".amr", ".ape", ".awb", ".flac", ".mp2", ".mp3", ".mpga", ".tta", ".wma", ".wv"}
+    | {".3g2", ".3ga", ".3gp", ".3gpp", ".m4a", ".m4b", ".mka", ".oga", ".ogg", ".opus", ".spx", ".weba"}
+    | {".avi", ".m4v", ".mkv", ".mov", ".mp4", ".qta", ".webm", ".wmv"}
 )
 
 Source: TypeAlias = Audio | str | os.PathLike[str]
@@ -32,19 +34,29 @@ def as_audio(source: Source, channel: int | None = None) -> Audio:
     """The audio of a source. With `channel`, counted from 0, that channel alone."""
     if not isinstance(source, Audio | str | os.PathLike):
         raise AudioError(f"expected a path or Audio(samples, rate), not {type(source).__name__}")
-    audio = source if isinstance(source, Audio) else read(source)
+    if not isinstance(source, Audio):
+        return read(source, channel=channel)
     if channel is None:
-        return audio
-    if not (isinstance(channel, Integral) and 0 <= channel < audio.by_time.shape[1]):
-        raise AudioError(f"{audio.label} has no channel {channel!r}; they are counted from 0")
-    return Audio(audio.by_time[:, channel], audio.rate, label=audio.label)
+        return source
+    check_channel(source.label, channel, source.by_time.shape[1])
+    return Audio(source.by_time[:, channel], source.rate, label=source.label)
+
+
+def unfolded(source: Source) -> Sequence[Source]:
+    """The recordings in a folder. Anything else stands for itself."""
+    if not (isinstance(source, str | os.PathLike) and source != "-" and os.path.isdir(source)):  # noqa: PTH112
+        return [source]
+    if not (found := recordings_in(Path(source))):
+        raise AudioError(f"the folder {source} holds no recordings")
+    return found
 
 
 def each_audio(sources: Source | Iterable[Source], channel: int | None = None) -> Iterator[Audio]:
-    """The audio of one source or of many, read one at a time."""
+    """The audio of one source or of many, read one at a time. A folder stands for the recordings in it."""
     many = (
         isinstance(sources, Iterable)
         and not isinstance(sources, str | bytes)
         and not hasattr(sources, "dtype")
     )
-    return (as_audio(source, channel) for source in (sources if many else [sources]))  # type: ignore[arg-type, union-attr]
+    listed = cast(Iterable[Source], sources if many else [sources])
+    return (as_audio(each, channel) for source in listed for each in unfolded(source))

@@ -9,7 +9,7 @@ from voxsieve.commands import console
 if TYPE_CHECKING:
     from voxsieve.gallery.gallery import Gallery
 
-AUDIO_HELP = "WAV, FLAC, MP3, Ogg, Opus or SPHERE files; - is standard input"
+AUDIO_HELP = "recordings in any common format, or folders of them; - is standard input"
 
 
 def add_command(

@@ -1,56 +1,73 @@
 """`identify`, `verify` and `calibrate`."""
 
 import argparse
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from voxsieve.commands import AUDIO_HELP, add_command, console, open_gallery
 from voxsieve.errors import AudioError, OptionError
+from voxsieve.results import Result
 
 
 def add_parsers(commands: Any) -> None:
     parser = add_command(commands, "identify", _identify, "name the speaker of each recording")
     parser.add_argument("audio", nargs="+", metavar="AUDIO", help=AUDIO_HELP)
     parser.add_argument("--top", type=int, default=5, metavar="N", help="candidates in --json (default: 5)")
+    console.add_channel_option(parser)
     console.add_query_options(parser)
 
-    parser = add_command(commands, "verify", _verify, "check that a recording is of the named speaker")
+    parser = add_command(commands, "verify", _verify, "check which recordings are of the named speaker")
     parser.add_argument("name", metavar="NAME")
-    parser.add_argument("audio", metavar="AUDIO", help=AUDIO_HELP)
+    parser.add_argument("audio", nargs="+", metavar="AUDIO", help=AUDIO_HELP)
+    console.add_channel_option(parser)
     console.add_query_options(parser)
 
     summary = "fit the threshold to this site, from recordings of people who are not enrolled"
     parser = add_command(commands, "calibrate", _calibrate, summary)
     parser.add_argument("audio", nargs="*", metavar="STRANGERS", help="recordings, or folders of them")
     parser.add_argument("--reset", action="store_true", help="go back to the model's own threshold")
+    console.add_channel_option(parser)
 
 
 def _identify(args: argparse.Namespace) -> int:
-    status = console.DONE
     with open_gallery(args) as gallery:
-        for path in args.audio:
-            try:
-                result = gallery.identify(path, top=args.top, **console.query_options(args))
-            except AudioError as error:
-                console.note(f"voxsieve: {error}")
-                status = console.ERROR
-            else:
-                console.emit_result(args, result, path, audio=path)
-                status = max(status, console.DONE if result else console.NO_MATCH)
-    return status
+        return _ask_of_each(args, partial(gallery.identify, top=args.top))
 
 
 def _verify(args: argparse.Namespace) -> int:
     with open_gallery(args) as gallery:
-        result = gallery.verify(args.name, args.audio, **console.query_options(args))
-    console.emit_result(args, result, args.audio, audio=args.audio)
-    return console.DONE if result else console.NO_MATCH
+        return _ask_of_each(args, partial(gallery.verify, args.name))
+
+
+def _ask_of_each(args: argparse.Namespace, ask: Callable[..., Result]) -> int:
+    """Print a result for each recording, go on after a bad one, and return the worst status."""
+    from voxsieve.audio.sources import unfolded
+
+    statuses = []
+
+    @contextmanager
+    def going_on() -> Iterator[None]:
+        try:
+            yield
+        except AudioError as error:
+            console.note(f"voxsieve: {error}")
+            statuses.append(console.ERROR)
+
+    for named in args.audio:
+        with going_on():
+            for path in unfolded(named):
+                with going_on():
+                    result = ask(path, channel=args.channel, **console.query_options(args))
+                    console.emit_result(args, result, str(path), audio=str(path))
+                    statuses.append(console.DONE if result else console.NO_MATCH)
+    return max(statuses)
 
 
 def _calibrate(args: argparse.Namespace) -> int:
-    from pathlib import Path
-
-    from voxsieve.audio.sources import recordings_in
+    from voxsieve.audio.sources import each_audio
 
     if bool(args.audio) == args.reset:
         raise OptionError("give either recordings of strangers or --reset")
@@ -59,8 +76,7 @@ def _calibrate(args: argparse.Namespace) -> int:
             gallery.reset_calibration()
             console.emit(args, {"offset": 0.0}, "the model's own threshold holds again")
             return console.DONE
-        groups = (recordings_in(Path(path)) if Path(path).is_dir() else [path] for path in args.audio)
-        report = gallery.calibrate([path for group in groups for path in group])
+        report = gallery.calibrate(each_audio(args.audio, args.channel))
     console.emit(
         args,
         asdict(report),

@@ -2,17 +2,23 @@
 
 import argparse
 import sys
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from voxsieve.commands import add_command, console, open_gallery
 from voxsieve.errors import AudioError, OptionError
-from voxsieve.live.utterance import DEFAULT_PAUSE_S, Utterance
+from voxsieve.live.utterance import DEFAULT_PAUSE_S, MicrophoneError, Utterance
 
 if TYPE_CHECKING:
     from voxsieve.gallery.gallery import Gallery
+    from voxsieve.live.listener import Listener
+    from voxsieve.live.pipe import Pipe
+    from voxsieve.microphone import Microphone
+
+_RETRY_S = 1.0
 
 
 def add_parsers(commands: Any) -> None:
@@ -36,6 +42,7 @@ def add_parsers(commands: Any) -> None:
         metavar="SECONDS",
         help="the quiet that ends an utterance (default: %(default)s)",
     )
+    console.add_channel_option(parser)
     console.add_query_options(parser)
 
 
@@ -58,11 +65,11 @@ def emit_utterance(args: argparse.Namespace, utterance: Utterance) -> None:
 
 
 def _utterances(gallery: "Gallery", args: argparse.Namespace) -> Iterator[Utterance]:
-    from voxsieve.audio.decode import read
+    from voxsieve.audio.decode import open_audio
     from voxsieve.audio.samples import RATE
     from voxsieve.live.listener import Listener
+    from voxsieve.live.multichannel import check_stream
     from voxsieve.live.pipe import Pipe
-    from voxsieve.live.segmenter import check_stream
     from voxsieve.microphone import Microphone
 
     options = console.query_options(args)
@@ -72,26 +79,64 @@ def _utterances(gallery: "Gallery", args: argparse.Namespace) -> Iterator[Uttera
     gallery.warm(**options)
     if not len(gallery):
         console.note("warning: nobody is enrolled yet, so every voice is unknown")
-    if args.audio not in (None, "-"):
-        audio = read(args.audio)
-        listener = Listener(gallery, audio.rate, audio.by_time.shape[1], pause_s=args.pause, **options)
-        yield from listener.listen([audio.by_time])
-        return
-    with ExitStack() as stack:
-        source: Pipe | Microphone
-        if args.audio == "-":
-            source = Pipe(sys.stdin.buffer, args.rate, args.channels)
-        else:
-            source = stack.enter_context(Microphone(args.device, args.rate, args.channels))
-        listener = Listener(gallery, source.rate, source.channels, pause_s=args.pause, **options)
-        if source.rate < RATE:
-            console.note(
-                f"warning: audio at {source.rate:g} Hz costs accuracy; give arecord -f S16_LE -r {RATE}"
-            )
-        console.note(f"listening to {source.name} at {source.rate:g} Hz")
-        while len(chunk := source.read(listener.segmenter.wanted)):
-            yield from listener.feed(chunk)
-        yield from listener.flush()
+
+    def listener_for(rate: float, channels: int) -> Listener:
+        return Listener(gallery, rate, channels, pause_s=args.pause, channel=args.channel, **options)
+
+    if args.audio is None:
+        with Microphone(args.device, args.rate, args.channels, channel=args.channel) as microphone:
+            listener = listener_for(microphone.rate, microphone.channels)
+            _announce(microphone)
+            yield from _through_stalls(listener, microphone, args.device)
+    elif args.audio == "-":
+        pipe = Pipe(sys.stdin.buffer, args.rate, args.channels)
+        listener = listener_for(pipe.rate, pipe.channels)
+        _announce(pipe)
+        yield from listener.listen(_chunks(pipe, listener))
+    else:
+        with open_audio(args.audio) as file:
+            yield from listener_for(file.rate, file.channels).listen(file.blocks())
+
+
+def _announce(source: "Pipe | Microphone") -> None:
+    from voxsieve.audio.samples import RATE
+
+    if source.rate < RATE:
+        console.note(f"warning: audio at {source.rate:g} Hz costs accuracy; give arecord -f S16_LE -r {RATE}")
+    console.note(f"listening to {source.name} at {source.rate:g} Hz")
+
+
+def _chunks(source: "Pipe | Microphone", listener: "Listener") -> Iterator[Any]:
+    while len(chunk := source.read(listener.segmenter.wanted)):
+        yield chunk
+
+
+def _through_stalls(
+    listener: "Listener", microphone: "Microphone", device: str | None
+) -> Iterator[Utterance]:
+    """Listen for ever. A microphone that stops is opened again when it is back."""
+    while True:
+        try:
+            with microphone:
+                yield from listener.listen(_chunks(microphone, listener))
+        except MicrophoneError as error:
+            yield from listener.flush()
+            console.note(f"warning: {error}; waiting for it")
+        microphone = _reopened(microphone, device)
+        console.note(f"{microphone.name} is back")
+
+
+def _reopened(stopped: "Microphone", device: str | None) -> "Microphone":
+    from voxsieve.microphone import Microphone, rescan
+
+    while True:
+        time.sleep(_RETRY_S)
+        with suppress(MicrophoneError), ExitStack() as unless_it_works:
+            rescan()
+            microphone = unless_it_works.enter_context(Microphone(device, stopped.rate, stopped.channels))
+            microphone.read(1)
+            unless_it_works.pop_all()
+            return microphone
 
 
 def _list_devices(args: argparse.Namespace) -> int:

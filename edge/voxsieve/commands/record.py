@@ -10,11 +10,11 @@ from voxsieve.microphone import Microphone
 _PROGRESS_S = 0.25
 
 
-def record_enrolment(gallery: Gallery, device: str | None) -> Audio:
+def record_enrolment(gallery: Gallery, device: str | None, channel: int | None = None) -> Audio:
     """Record until there is enough speech or the speaker stops, with progress on standard error."""
     gallery.warm()
-    with Microphone(device) as microphone, progress_line() as progress:
-        recorder = Recorder(gallery, microphone.rate, microphone.channels)
+    with Microphone(device, channel=channel) as microphone, progress_line() as progress:
+        recorder = Recorder(gallery, microphone.rate, microphone.channels, channel)
         note(f"recording from {microphone.name}: talk or read aloud until this stops; Ctrl-C gives up")
         while not recorder.done:
             recorder.feed(microphone.read(round(_PROGRESS_S * microphone.rate)))

@@ -33,14 +33,18 @@ def _enroll(args: argparse.Namespace) -> int:
     if bool(args.audio) == args.mic:
         raise OptionError("give either recordings or --mic")
     name = checked(args.name)
-    recordings: list[Source] = [path if Path(path).is_file() else read(path) for path in args.audio]
+    recordings: list[Source] = [
+        path if Path(path).is_file() or Path(path).is_dir() else read(path) for path in args.audio
+    ]
 
     def enroll(gallery: Gallery) -> Any:
         if not recordings:
             from voxsieve.commands.record import record_enrolment
 
-            recordings.append(record_enrolment(gallery, args.device))
-        return gallery.enroll(name, recordings, replace=args.replace, channel=args.channel)
+            recordings.append(record_enrolment(gallery, args.device, args.channel))
+        return gallery.enroll(
+            name, recordings, replace=args.replace, channel=None if args.mic else args.channel
+        )
 
     if not database.exists(console.gallery_path(args)):  # A rehearsal, so that a refusal leaves no gallery.
         with (

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from voxsieve.audio.samples import RATE, Audio
 from voxsieve.errors import EmptyGalleryError
-from voxsieve.live.segmenter import Segment, Segmenter
+from voxsieve.live.multichannel import MultichannelSegmenter
+from voxsieve.live.segmenter import Segment
 from voxsieve.live.utterance import DEFAULT_PAUSE_S, Utterance
 from voxsieve.results import Result
 
@@ -22,6 +23,7 @@ class Listener:
 
     An utterance ends after `pause_s` of quiet, or a little more if it is brief. Sound without speech gives
     nothing. With `verify`, each utterance is checked against that one name. Other options go to the query.
+    Without `channel`, the first channel on which somebody speaks is used.
     """
 
     def __init__(
@@ -32,9 +34,10 @@ class Listener:
         *,
         pause_s: float = DEFAULT_PAUSE_S,
         verify: str | None = None,
+        channel: int | None = None,
         **options: Any,
     ) -> None:
-        self.segmenter = Segmenter(rate, channels, pause_s=pause_s)
+        self.segmenter = MultichannelSegmenter(rate, channels, pause_s=pause_s, channel=channel)
         self._gallery, self._claimed, self._options = gallery, verify, options
 
     def feed(self, chunk: NDArray[Any]) -> list[Utterance]:
@@ -51,9 +54,15 @@ class Listener:
             yield from self.feed(chunk)
         yield from self.flush()
 
-    def _named(self, segments: list[Segment]) -> list[Utterance]:
-        heard = (Utterance(each.start_s, each.end_s, self._ask(each.audio)) for each in segments)
-        return [utterance for utterance in heard if utterance.result.status != "no_speech"]
+    def _named(self, segments: Iterable[Segment]) -> list[Utterance]:
+        utterances = []
+        for segment in segments:
+            result = self._ask(segment.audio)
+            if result.status in ("match", "unknown"):
+                self.segmenter.settle(segment.channel)
+            if result.status != "no_speech":
+                utterances.append(Utterance(segment.start_s, segment.end_s, result))
+        return utterances
 
     def _ask(self, audio: Audio) -> Result:
         if self._claimed is not None:

@@ -25,20 +25,20 @@ _SILENT_POWER = 1e-11  # Far under one step of 16-bit audio. Such a frame says n
 
 
 class NoiseFloor:
-    """Follows one stream, which it is given in whole frames."""
+    """Follows one channel, which it is given in whole frames."""
 
-    def __init__(self, rate: float, channels: int) -> None:
+    def __init__(self, rate: float) -> None:
         self._step = max(1, int(rate // _WORKING_RATE))
         self.frame_length = self._step * round(FRAME_S * rate / self._step)  # In samples.
         angles = 2 * np.pi * np.minimum(np.array(_CENTRES_HZ) * self._step / rate, 0.4)
         damping = np.sin(angles) / (2 * _QUALITY)
         self._resonators = np.array([damping / self._step, 2 * np.cos(angles), damping - 1]) / (1 + damping)
-        self._delays = np.zeros((channels, 4, _BANDS))
+        self._delays = np.zeros((4, _BANDS))
         self._history = np.full((_BANDS, _MEMORY_FRAMES), np.inf)
         self._slot = 0
 
     def measure(self, samples: Floats) -> NDArray[np.float64]:
-        """From (time, channels), two rows of decibels: each frame's height over the noise, and its level."""
+        """Two rows of decibels: each frame's height over the noise, and its level."""
         powers = _band_powers(samples, self.frame_length, self._step, self._resonators, self._delays)
         if self._history[0, self._slot] == np.inf:  # A first look, in case the stream opens in mid-sentence.
             _, self._slot = _compare(powers, self._history, self._slot)
@@ -54,30 +54,28 @@ def _band_powers(
     resonators: NDArray[np.float64],
     delays: NDArray[np.float64],
 ) -> NDArray[np.float64]:
-    """(frames, bands), summed over the channels so that a dead or inverted one does no harm."""
+    """(frames, bands)."""
     powers = np.zeros((len(samples) // frame_length, _BANDS))
     count = frame_length // step
     sums = np.empty(count)
     for frame in range(len(powers)):
         block = samples[frame * frame_length : (frame + 1) * frame_length]
-        for channel in range(samples.shape[1]):
-            sums[:] = 0.0
-            for offset in range(step):
-                for at in range(count):
-                    sums[at] += block[np.uint64(at * step + offset), np.uint64(channel)]
-            for band in range(_BANDS):
-                gain, first, second = resonators[:, band]
-                x1, x2, y1, y2 = delays[channel, :, band]
-                power = 0.0
-                for x in sums:
-                    y1, y2 = first * y1 + (gain * (x - x2) + second * y2), y1
-                    x1, x2 = x, x1
-                    power += y1 * y1
-                if power < _SILENT_POWER:  # Or the ringing would fade into slow denormal numbers.
-                    y1 = y2 = 0.0
-                delays[channel, 0, band], delays[channel, 1, band] = x1, x2
-                delays[channel, 2, band], delays[channel, 3, band] = y1, y2
-                powers[frame, band] += power / count
+        sums[:] = 0.0
+        for offset in range(step):
+            for at in range(count):
+                sums[at] += block[np.uint64(at * step + offset)]
+        for band in range(_BANDS):
+            gain, first, second = resonators[:, band]
+            x1, x2, y1, y2 = delays[:, band]
+            power = 0.0
+            for x in sums:
+                y1, y2 = first * y1 + (gain * (x - x2) + second * y2), y1
+                x1, x2 = x, x1
+                power += y1 * y1
+            if power < _SILENT_POWER:  # Or the ringing would fade into slow denormal numbers.
+                y1 = y2 = 0.0
+            delays[0, band], delays[1, band], delays[2, band], delays[3, band] = x1, x2, y1, y2
+            powers[frame, band] = power / count
     return powers
 
 

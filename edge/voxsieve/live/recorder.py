@@ -1,5 +1,6 @@
 """Gathers speech from a stream until there is enough to enrol."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,24 +9,27 @@ from numpy.typing import NDArray
 from voxsieve.audio.samples import Audio
 from voxsieve.errors import TooLittleSpeechError
 from voxsieve.gallery.enrolment_checks import ENOUGH_SPEECH_S
-from voxsieve.live.segmenter import Segment, Segmenter
+from voxsieve.live.multichannel import MultichannelSegmenter
+from voxsieve.live.segmenter import Segment
 from voxsieve.live.utterance import PATIENCE_S
 
 if TYPE_CHECKING:
     from voxsieve.gallery.gallery import Gallery
 
 MAX_RECORDING_S = 120.0
+_SURE_S = 1.0  # So much speech shows which channel the microphone is on.
 
 
 class Recorder:
     """Keeps the utterances of a stream, and drops the pauses between them."""
 
-    def __init__(self, gallery: "Gallery", rate: float, channels: int) -> None:
+    def __init__(self, gallery: "Gallery", rate: float, channels: int, channel: int | None = None) -> None:
         self._gallery = gallery
-        self._segmenter = Segmenter(rate, channels)
+        self._segmenter = MultichannelSegmenter(rate, channels, channel=channel)
         self._kept: list[NDArray[Any]] = []
         self._kept_s = 0.0  # The speech in them, as the gallery counts it.
         self._last_speech_s = 0.0
+        self._channel: int | None = None  # That of the kept speech.
 
     @property
     def speech_s(self) -> float:
@@ -55,9 +59,15 @@ class Recorder:
     def _joined(self) -> Audio:
         return Audio(np.concatenate(self._kept), self._segmenter.rate, label="the recording")
 
-    def _keep(self, segments: list[Segment]) -> None:
+    def _keep(self, segments: Iterable[Segment]) -> None:
         for segment in segments:
-            if speech_s := self._gallery.speech_seconds(segment.audio):
+            speech_s = self._gallery.speech_seconds(segment.audio)
+            if speech_s >= _SURE_S and segment.channel != self._channel:
+                if self._channel is not None:  # What a later channel gave was a loudspeaker's, then.
+                    self._kept, self._kept_s = [], 0.0
+                self._channel = segment.channel
+                self._segmenter.settle(segment.channel)
+            if speech_s:
                 self._kept.append(segment.audio.samples)
                 self._kept_s += speech_s
                 self._last_speech_s = segment.end_s

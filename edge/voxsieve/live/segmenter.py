@@ -1,14 +1,12 @@
-"""Cuts a stream into utterances: sustained sound above the room's noise, up to the next pause."""
+"""Cuts one channel into utterances: sustained sound above the room's noise, up to the next pause."""
 
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxsieve.audio.samples import MAX_CHANNELS, MAX_RATE, MIN_RATE, RATE, Audio, full_scale
-from voxsieve.errors import AudioError, OptionError
+from voxsieve.audio.samples import RATE, Audio, full_scale
 from voxsieve.live.noise_floor import FRAME_S, NoiseFloor
 from voxsieve.live.utterance import DEFAULT_PAUSE_S
 
@@ -27,11 +25,12 @@ _LONGEST_FRAMES = round(MAX_UTTERANCE_S / FRAME_S) - _MARGIN_FRAMES
 
 @dataclass(frozen=True)
 class Segment:
-    """One utterance's samples, at the stream's own rate and with all its channels."""
+    """One utterance's samples, at the stream's own rate and from one channel."""
 
     start_s: float
     end_s: float
     audio: Audio
+    channel: int = 0
 
 
 @dataclass
@@ -54,14 +53,14 @@ class _Stretch:
 class Segmenter:
     """Takes chunks of any size. How the stream is cut into chunks changes nothing, and memory is fixed."""
 
-    def __init__(self, rate: float = RATE, channels: int = 1, *, pause_s: float = DEFAULT_PAUSE_S) -> None:
-        check_stream(rate, channels, pause_s)
-        self.rate, self.channels = rate, channels
-        self._floor = NoiseFloor(rate, channels)
+    def __init__(self, rate: float = RATE, *, pause_s: float = DEFAULT_PAUSE_S) -> None:
+        self.rate = rate
+        self._floor = NoiseFloor(rate)
         self._length = self._floor.frame_length
         self._pause = round(pause_s / FRAME_S)
         capacity = _LONGEST_FRAMES + 2 * (self._pause + _MARGIN_FRAMES + _RUN_FRAMES) + _LEAST_FRAMES
-        self._buffer = np.empty((capacity * self._length, channels), np.float32)
+        self.capacity = capacity * self._length  # Samples. No utterance starts further back when it is given.
+        self._buffer = np.empty(self.capacity, np.float32)
         self._first = 0  # The frame at which the buffer starts.
         self._filled = 0  # Samples in the buffer.
         self._judged = 0  # Frames that have been looked at.
@@ -94,8 +93,7 @@ class Segmenter:
         return (max(due, self._judged + 1) - self._first) * self._length - self._filled
 
     def feed(self, chunk: NDArray[Any]) -> list[Segment]:
-        """The utterances that end in `chunk`, which is (time,) or (time, channels)."""
-        chunk = self._checked(chunk)
+        """The utterances that end in `chunk`, which is (time,) and finite."""
         segments = []
         while len(chunk):
             wanted = self.wanted
@@ -109,17 +107,6 @@ class Segmenter:
     def flush(self) -> list[Segment]:
         """End the utterance that is under way, as at the end of the stream."""
         return self._judge() + self._close(self._judged)
-
-    def _checked(self, chunk: NDArray[Any]) -> NDArray[Any]:
-        if not isinstance(chunk, np.ndarray) or chunk.dtype.kind not in "iuf":
-            raise AudioError("a chunk must be a NumPy array of numbers; np.frombuffer makes one from bytes")
-        if chunk.ndim == 1 and self.channels == 1:
-            chunk = chunk[:, None]
-        if chunk.shape[1:] != (self.channels,):
-            raise AudioError(f"a chunk's shape must be (time, {self.channels}), not {chunk.shape}")
-        if chunk.dtype.kind == "f" and not np.isfinite(full_scale(chunk)).all():
-            raise AudioError("the stream holds NaN or infinite samples")
-        return chunk
 
     def _judge(self) -> list[Segment]:
         """Look at the whole frames that have not been looked at, and drop what is no longer needed."""
@@ -175,13 +162,3 @@ class Segmenter:
         offset = self._first * self._length
         audio = Audio(self._buffer[start - offset : end - offset].copy(), self.rate, label="the stream")
         return [Segment(start / self.rate, end / self.rate, audio)]
-
-
-def check_stream(rate: Any, channels: Any, pause_s: Any) -> None:
-    for what, value, numeric, least, most in (
-        ("the sample rate", rate, isinstance(rate, Real), MIN_RATE, MAX_RATE),
-        ("the number of channels", channels, isinstance(channels, Integral), 1, MAX_CHANNELS),
-        ("the pause in seconds", pause_s, isinstance(pause_s, Real), MIN_PAUSE_S, MAX_PAUSE_S),
-    ):
-        if not (numeric and least <= value <= most):
-            raise OptionError(f"{what} must be from {least:g} to {most:g}, not {value!r}")

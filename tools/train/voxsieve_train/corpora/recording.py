@@ -25,17 +25,19 @@ class Recording:
     path: Path
     start_s: float = 0.0
     end_s: float | None = None
+    channel: int | None = None  # None is the first with clear speech.
     key: str = field(default="", repr=False, compare=False)  # What its corpus, and so a trial list, calls it.
 
     @property
     def label(self) -> str:
+        name = str(self.path) if self.channel is None else f"channel {self.channel} of {self.path}"
         if not self.start_s and self.end_s is None:
-            return str(self.path)
+            return name
         end = "the end" if self.end_s is None else f"{self.end_s:.2f} s"
-        return f"{self.path} from {self.start_s:.2f} s to {end}"
+        return f"{name} from {self.start_s:.2f} s to {end}"
 
     def read(self) -> Audio:
-        audio = read(self.path, self.start_s, self.end_s)
+        audio = read(self.path, self.start_s, self.end_s, self.channel)
         return Audio(audio.samples, audio.rate, label=self.label)
 
 

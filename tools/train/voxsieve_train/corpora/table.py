@@ -45,6 +45,7 @@ def read(path: Path) -> list[Recording]:
         cells = {name: row[column] if column < len(row) else "" for name, column in columns.items()}
         if cells["path"] == header[columns["path"]]:  # Tables that were joined repeat their header.
             continue
+        text.refuse_errors(cells.values(), where)
         if missing := [name for name in ("speaker", "path") if not cells[name]]:
             note(f"skipped: {where} has no {' and no '.join(missing)}")
             continue

@@ -2,10 +2,14 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from voxsieve_train.corpora.recording import CorpusError
+
+# What a spreadsheet writes for a formula that failed, in any language: #DIV/0!, #NAME?, #WERT!, #N/A.
+_FAILED_FORMULA = r"#[¡¿]?[^\W\d_a-z][^\s,;a-z]*[!?]|#(?:N/?[ABDV]|Н/Д)\b|Err:\d{3}"
 
 
 def lines(path: Path) -> list[str]:
@@ -24,8 +28,17 @@ def lines(path: Path) -> list[str]:
 def entries(path: Path) -> Iterator[tuple[str, str]]:
     """(where it stands, its text) for each line that is neither blank nor a comment."""
     for number, line in enumerate(lines(path), 1):
-        if (text := line.strip()) and not text.startswith("#"):
-            yield f"{path}, line {number}", text
+        text, where = line.strip(), f"{path}, line {number}"
+        if failed := re.match(_FAILED_FORMULA, text):  # It would pass for a comment.
+            refuse_errors([failed[0]], where)
+        if text and not text.startswith("#"):
+            yield where, text
+
+
+def refuse_errors(cells: Iterable[str], where: str) -> None:
+    for cell in cells:
+        if re.fullmatch(_FAILED_FORMULA, cell):
+            raise CorpusError(f"{where}: {cell} is a spreadsheet's error; mend that cell")
 
 
 def located(written: str, bases: Sequence[Path]) -> Path:

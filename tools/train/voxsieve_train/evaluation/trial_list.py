@@ -5,9 +5,11 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import dropwhile
+from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
+from voxsieve.commands.console import note
 from voxsieve_train.corpora import text
 from voxsieve_train.corpora.recording import spelled
 from voxsieve_train.corpus import CorpusError, Recording
@@ -41,7 +43,11 @@ def read(path: Path, enroll: Sequence[Recording], probes: Sequence[Recording]) -
     def is_heading(entry: tuple[str, list[str]]) -> bool:
         return not any(cell.lower() in _LABELS or _key(cell) in probeable for cell in entry[1])
 
-    rows = list(dropwhile(is_heading, _rows(path)))
+    rows = _rows(path)
+    headings = list(takewhile(is_heading, rows))
+    for where, row in headings:  # A garbled trial looks the same.
+        note(f"skipped: {where} is taken for a heading: {' '.join(row)}")
+    del rows[: len(headings)]
     # A name may be 0 or 1 too, so the label's place is settled by the list as a whole.
     at_start, at_end = (sum(row[end].lower() in _LABELS for _, row in rows) for end in (0, -1))
 
@@ -59,7 +65,30 @@ def read(path: Path, enroll: Sequence[Recording], probes: Sequence[Recording]) -
         found.trials.append(Trial(claimed, _one(probeable, probe, where, "--probe"), _LABELS[label.lower()]))
     if not found.trials:
         raise CorpusError(f"{path} holds no trials")
+    _keep_probes_out(found)
     return found
+
+
+def _keep_probes_out(listed: TrialList) -> None:
+    """One corpus may serve both sides, but a probe always passes against a template that was made of it."""
+    tried = defaultdict(set)
+    for trial in listed.trials:
+        tried[trial.claimed].add(trial.probe)
+    place = cache(lambda one: (one.path.resolve(), one.start_s, one.end_s, one.channel))
+    left_out = kept = 0
+    for claimed, recordings in listed.enrolments.items():
+        probes = set(map(place, tried[claimed]))
+        if others := [recording for recording in recordings if place(recording) not in probes]:
+            left_out += len(recordings) - len(others)
+            listed.enrolments[claimed] = others
+        else:
+            kept += len(recordings)
+    if left_out:
+        note(
+            f"warning: {left_out} probes are also in --enroll, and are left out of their speakers' templates"
+        )
+    if kept:
+        note(f"warning: {kept} probes are tried against themselves, which flatters every figure")
 
 
 def _rows(path: Path) -> list[tuple[str, list[str]]]:
