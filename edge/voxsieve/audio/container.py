@@ -39,7 +39,7 @@ def open_container(file: BinaryIO, label: str, offset: int = 0) -> InputContaine
     file.seek(0)
     try:
         options = _OPTIONS | {"skip_initial_bytes": str(offset)}
-        container = av.open(file, "r", container_options=options, metadata_errors="ignore")
+        container = av.open(file, "r", container_options=options)
     except av.FFmpegError as error:
         if isinstance(error, av.error.ArgumentError) and head[:200].decode("latin-1").isascii():
             raise AudioError(f"{label} is a playlist or other text, not audio") from error
@@ -72,7 +72,9 @@ def stated_seconds(container: InputContainer, stream: av.AudioStream, size: int)
     if seconds and kind in ("matroska", "ogg") and 0 < start_s < seconds:  # Recorded from a broadcast.
         seconds -= start_s
     if kind == "mp3":  # An estimate fits the file's size, so what exceeds it was stated.
-        return seconds if seconds and seconds * (stream.bit_rate or 0) / 8 > 1.02 * size else None
+        return (
+            seconds if seconds and seconds * (stream.codec_context.bit_rate or 0) / 8 > 1.02 * size else None
+        )
     return seconds if kind in _COUNTED.split(",") else None
 
 
