@@ -9,6 +9,7 @@ from torch.nn import functional
 from voxsieve_train.batch import progress
 from voxsieve_train.neural.examples import Examples
 from voxsieve_train.neural.layout import EMBEDDING
+from voxsieve_train.neural.muon import Muon
 from voxsieve_train.neural.network import Network
 
 BATCH = 256
@@ -64,7 +65,7 @@ def train(
     matrices = [value for name, value in network.named_parameters() if name.endswith("matrix")]
     others = [value for name, value in network.named_parameters() if not name.endswith("matrix")]
     optimisers = (
-        torch.optim.Muon(matrices, _RATE, _DECAY, adjust_lr_fn="match_rms_adamw"),
+        Muon(matrices, _DECAY, precision),
         torch.optim.AdamW(
             [{"params": others, "weight_decay": 0}, {"params": [classes]}], weight_decay=_DECAY, fused=True
         ),
