@@ -51,6 +51,15 @@ def split(voices: Sequence[Voice], seed: int) -> tuple[list[Voice], list[Voice]]
     return [v for v in voices if v not in held_out], [v for v in voices if v in held_out]
 
 
+def weighted(voices: Sequence[Voice], weights: Sequence[tuple[str, int]]) -> Sequence[Voice]:
+    """The voices, with the weight of the last prefix that each one's name starts with."""
+    for prefix, weight in weights:
+        if not any(voice.speaker.startswith(prefix) for voice in voices):
+            raise OptionError(f"--weight: no training speaker's name starts with {prefix!r}")
+        voices = [replace(v, weight=weight) if v.speaker.startswith(prefix) else v for v in voices]
+    return voices
+
+
 def gmm_model(voices: Sequence[Voice], population: Sequence[Voice], recipe: Recipe) -> Model:
     """A model around the recipe's embedder, if it has one. It is not yet calibrated."""
     gmm = background.fit_gmm(voices, recipe)
@@ -88,9 +97,9 @@ def trained_embedder(
     torch.set_num_threads(effective_n_jobs(jobs))
     torch.manual_seed(seed)
     network = export.from_embedder(start) if start else Network()
-    run = repr((front, steps, rate, seed, len(voices), voices[0].path.name)).encode() + (
-        start.network.tobytes() if start else b""
-    )
+    run = repr(
+        (front, steps, rate, seed, [voice.weight for voice in voices], voices[0].path.name)
+    ).encode() + (start.network.tobytes() if start else b"")
     checkpoint = work / f"embedder-{sha256(run).hexdigest()[:12]}.pt"
     train.train(
         network, Examples(voices, front_end(front), augmenter, seed), steps, checkpoint, rate, bool(start)

@@ -1,5 +1,6 @@
 """A corpus decoded once onto disk, so that training can pass over it often without holding it in memory."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import sha256
@@ -26,6 +27,8 @@ class Voice:
     path: Path
     start: int
     length: int
+    speaker: str = ""
+    weight: float = 1.0  # How often the embedder's training draws it, beside others of its length.
 
     def samples(self, start: int = 0, length: int | None = None) -> Floats:
         """`length` samples from `start` on, going round to the beginning where they run out."""
@@ -56,7 +59,7 @@ def decode(recordings: Sequence[Recording], folder: Path, jobs: int = -1) -> lis
         changed = recording.path.stat().st_mtime_ns if recording.path.exists() else None
         digest.update(repr((recording, changed)).encode())
     path = folder / f"{digest.hexdigest()[:16]}.pcm"
-    index = path.with_suffix(".lengths")
+    index = path.with_suffix(".json")
     if not index.exists():
         lengths: dict[str, int] = {}
         with path.open("wb") as file:
@@ -66,7 +69,10 @@ def decode(recordings: Sequence[Recording], folder: Path, jobs: int = -1) -> lis
         if not lengths:
             raise CorpusError("no recording of the corpus could be used")
         partial = index.with_suffix(".part")
-        partial.write_text(" ".join(map(str, lengths.values())))
+        partial.write_text(json.dumps(lengths))
         partial.replace(index)
-    sizes = [int(size) for size in index.read_text().split()]
-    return [Voice(path, int(end) - size, size) for end, size in zip(np.cumsum(sizes), sizes, strict=True)]
+    sizes = json.loads(index.read_text())
+    ends = np.cumsum(list(sizes.values())).tolist()
+    return [
+        Voice(path, end - size, size, name) for end, (name, size) in zip(ends, sizes.items(), strict=True)
+    ]

@@ -43,6 +43,8 @@ def add_parsers(commands: Any) -> None:
             parser.add_argument("--steps", type=count, metavar="N", help=text)
             text = f"as a share of a new network's (default: 1, or {_FINE_TUNING_RATE} to fine-tune)"
             parser.add_argument("--learning-rate", type=_share, metavar="SHARE", help=text)
+            text = "draw the speakers whose names start so, N times as often; may be repeated"
+            parser.add_argument("--weight", type=_weight, action="append", metavar="PREFIX=N", help=text)
         _add_shared_options(parser)
 
 
@@ -50,6 +52,11 @@ def _share(text: str) -> float:
     if not 0 < float(text) <= 1:
         raise argparse.ArgumentTypeError(f"must be above 0 and at most 1, not {text}")
     return float(text)
+
+
+def _weight(text: str) -> tuple[str, int]:
+    prefix, _, times = text.rpartition("=")
+    return prefix, count(times, most=1000)
 
 
 def _add_gmm_options(group: Any) -> None:
@@ -210,8 +217,9 @@ def _train(args: argparse.Namespace, work: Path) -> "Model":
         preset = replace(preset, front=replace(preset.front, embedder_bands=BANDS))
         steps = args.steps or (_FINE_TUNING_STEPS if embedder else _STEPS)
         rate = args.learning_rate or (_FINE_TUNING_RATE if embedder else 1)
+        weighted = build.weighted(voices, args.weight or ())
         embedder = build.trained_embedder(
-            preset.front, embedder, voices, augmenter, steps, rate, work, args.seed, args.jobs
+            preset.front, embedder, weighted, augmenter, steps, rate, work, args.seed, args.jobs
         )
     if start and args.command != "model":
         model = replace(start, front=preset.front, embedder=embedder)

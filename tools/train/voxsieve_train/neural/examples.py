@@ -16,10 +16,8 @@ from voxsieve_train.store import Voice
 SPEEDS = (0.8, 0.9, 1.0, 1.1, 1.2)  # Each makes a new speaker of every voice.
 ROWS = 120  # 1.8 s of speech.
 _SAMPLES = 38400  # Enough for those rows and a few pauses.
-_LEAST_SAMPLES, _FULL_SAMPLES = (
-    4 * RATE,
-    90 * RATE,
-)  # A voice is drawn more often the longer it is, up to this.
+_LEAST_SAMPLES = 6 * RATE
+_FULL_SAMPLES = 60 * RATE  # A voice is drawn more often the longer it is, up to this.
 _NOT_SPEECH_SHARE = 0.015
 _PAUSE = 10**-3.5  # Of the talker's peak power. A frame this faint counts half as the talker's.
 _POOL = 4096
@@ -45,7 +43,7 @@ class Examples:
         self._voices = [voice for voice in voices if voice.length >= _LEAST_SAMPLES] or voices
         self._front, self._augmenter = front, augmenter
         self._rng = np.random.default_rng(seed)
-        self._odds = np.cumsum([min(voice.length, _FULL_SAMPLES) ** 0.8 for voice in self._voices])
+        self._odds = np.cumsum([min(voice.length, _FULL_SAMPLES) * voice.weight for voice in self._voices])
         self._pool: list[tuple[Floats, int, Floats]] = []
         self.classes = 1 + len(self._voices) * len(SPEEDS)
 
