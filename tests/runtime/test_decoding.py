@@ -88,7 +88,7 @@ KINDS = {
     "piped FLAC": lambda x: encoded(x, "flac", "flac", piped=True),
     "piped MP3 of variable rate": halves(*[lambda x, k=k: mp3(x, kbit_s=k, piped=True) for k in (160, 64)]),
     "joined MP3s": halves(mp3, mp3),
-    "joined MP3s that differ": halves(mp3, lambda x: mp3(stereo(x), rate=44100, kbit_s=192)),
+    "joined MP3s that differ": halves(mp3, lambda x: mp3(stereo(x), rate=44100)),
     "joined Oggs": halves(opus, opus),
     "joined Oggs that differ": halves(opus, lambda x: saved(stereo(x), "OGG")),
     "WAV whose size counts the header": lambda x: claiming(saved(x), 2 * len(x) + 44),
