@@ -18,8 +18,8 @@ from live.voices import COMMANDS, conversation
 from voxsieve import VoxsieveError
 from voxsieve.audio.samples import full_scale
 from voxsieve.cli import main
-from voxsieve.live.multichannel import check_stream
 from voxsieve.live.pipe import Pipe
+from voxsieve.turns.multichannel import check_stream
 
 SAMPLES = np.random.default_rng(0).uniform(-1, 1, (1001, 2))
 

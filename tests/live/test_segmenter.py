@@ -8,9 +8,9 @@ from scipy.signal import lfilter
 from live.voices import conversation
 from voxsieve.audio.samples import RATE
 from voxsieve.errors import AudioError, OptionError
-from voxsieve.live.multichannel import MultichannelSegmenter
-from voxsieve.live.noise_floor import NoiseFloor
-from voxsieve.live.segmenter import MAX_UTTERANCE_S, Segmenter
+from voxsieve.turns.multichannel import MultichannelSegmenter
+from voxsieve.turns.noise_floor import NoiseFloor
+from voxsieve.turns.segmenter import MAX_UTTERANCE_S, Segmenter
 
 
 def cut(samples, rate=RATE, sizes=None, **options):

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from voxsieve.commands import add_command, console, open_gallery
 from voxsieve.errors import AudioError, OptionError
-from voxsieve.live.utterance import DEFAULT_PAUSE_S, MicrophoneError, Utterance
+from voxsieve.live.utterance import MicrophoneError, Utterance
+from voxsieve.turns import DEFAULT_PAUSE_S
 
 if TYPE_CHECKING:
     from voxsieve.gallery.gallery import Gallery
@@ -68,9 +69,9 @@ def _utterances(gallery: "Gallery", args: argparse.Namespace) -> Iterator[Uttera
     from voxsieve.audio.decode import open_audio
     from voxsieve.audio.samples import RATE
     from voxsieve.live.listener import Listener
-    from voxsieve.live.multichannel import check_stream
     from voxsieve.live.pipe import Pipe
     from voxsieve.microphone import Microphone
+    from voxsieve.turns.multichannel import check_stream
 
     options = console.query_options(args)
     check_stream(

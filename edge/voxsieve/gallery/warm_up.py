@@ -5,12 +5,12 @@ from contextlib import suppress
 from voxsieve.audio.decode import read_demo
 from voxsieve.errors import TooLittleSpeechError
 from voxsieve.frontend.decimation import Decimation
-from voxsieve.live.segmenter import Segmenter
 from voxsieve.model.model import Model
 from voxsieve.search import query
 from voxsieve.search.index import Index, Speaker
 from voxsieve.search.prescreen import FINALISTS
 from voxsieve.speakers import enrolment
+from voxsieve.turns.segmenter import Segmenter
 from voxsieve_models import DEMO
 
 CLIP = DEMO / "enroll" / "ljspeech" / "1.opus"

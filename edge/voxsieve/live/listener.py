@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 
 from voxsieve.audio.samples import RATE, Audio
 from voxsieve.errors import EmptyGalleryError
-from voxsieve.live.multichannel import MultichannelSegmenter
-from voxsieve.live.segmenter import Segment
-from voxsieve.live.utterance import DEFAULT_PAUSE_S, Utterance
+from voxsieve.live.utterance import Utterance
 from voxsieve.results import Result
+from voxsieve.turns import DEFAULT_PAUSE_S
+from voxsieve.turns.multichannel import MultichannelSegmenter
+from voxsieve.turns.segmenter import Segment
 
 if TYPE_CHECKING:
     from voxsieve.gallery.gallery import Gallery

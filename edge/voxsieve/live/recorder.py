@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from voxsieve.audio.samples import Audio
 from voxsieve.errors import TooLittleSpeechError
 from voxsieve.gallery.enrolment_checks import ENOUGH_SPEECH_S
-from voxsieve.live.multichannel import MultichannelSegmenter
-from voxsieve.live.segmenter import Segment
 from voxsieve.live.utterance import PATIENCE_S
+from voxsieve.turns.multichannel import MultichannelSegmenter
+from voxsieve.turns.segmenter import Segment
 
 if TYPE_CHECKING:
     from voxsieve.gallery.gallery import Gallery

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from voxsieve.errors import AudioError
 from voxsieve.results import Result
 
-DEFAULT_PAUSE_S = 0.8
 PATIENCE_S = 10.0  # How long a request to the microphone waits for somebody to speak.
 
 

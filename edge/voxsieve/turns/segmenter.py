@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxsieve.audio.samples import RATE, Audio, full_scale
-from voxsieve.live.noise_floor import FRAME_S, NoiseFloor
-from voxsieve.live.utterance import DEFAULT_PAUSE_S
+from voxsieve.turns import DEFAULT_PAUSE_S
+from voxsieve.turns.noise_floor import FRAME_S, NoiseFloor
 
 MIN_PAUSE_S, MAX_PAUSE_S = 0.1, 5.0
 MAX_UTTERANCE_S = 10.0  # Longer speech is cut, so that results keep coming.

@@ -12,8 +12,8 @@ from voxsieve.arrays import Floats
 from voxsieve.audio.channels import check_channel, speech_channel
 from voxsieve.audio.samples import MAX_CHANNELS, MAX_RATE, MIN_RATE, RATE, full_scale
 from voxsieve.errors import AudioError, OptionError
-from voxsieve.live.segmenter import MAX_PAUSE_S, MIN_PAUSE_S, Segment, Segmenter
-from voxsieve.live.utterance import DEFAULT_PAUSE_S
+from voxsieve.turns import DEFAULT_PAUSE_S
+from voxsieve.turns.segmenter import MAX_PAUSE_S, MIN_PAUSE_S, Segment, Segmenter
 
 
 class MultichannelSegmenter:
