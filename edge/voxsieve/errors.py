@@ -13,12 +13,16 @@ class TooLittleSpeechError(AudioError):
     """An enrolment holds no speech, or not enough."""
 
 
+class AnotherPersonError(AudioError):
+    """Some of an enrolment's speech is clearly another person's. `force` stores it all the same."""
+
+
 class OptionError(VoxsieveError):
     """An option has a value that cannot be used."""
 
 
 class BadNameError(VoxsieveError):
-    """A speaker's name is empty, too long, or holds control characters."""
+    """A speaker's name is empty, too long or misleading, or holds control characters."""
 
 
 class FormatError(VoxsieveError):
@@ -39,3 +43,7 @@ class UnknownSpeakerError(GalleryError):
 
 class EmptyGalleryError(GalleryError):
     """A query was put to a gallery that holds nobody."""
+
+
+class ModelChangedError(GalleryError):
+    """The gallery got another model while a call was under way. Nothing was changed."""

@@ -1,7 +1,10 @@
 """What queries and enrolments return."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import InitVar, dataclass
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from voxsieve.speakers.learning import Lesson
 
 Status = Literal["match", "unknown", "no_speech", "too_short"]
 Reason = Literal["no_match", "too_close", "other_member", "nobody_enrolled"]
@@ -36,6 +39,11 @@ class Result:
     speech_s: float = 0.0  # Speech found in the audio that was analysed.
     plan: Plan | None = None  # None where nothing was scored.
     reason: Reason | None = None  # Why the status is "unknown".
+    # What `Gallery.confirm` learns from. It is no field, so `==`, `repr` and `asdict` leave it out.
+    lesson: InitVar["Lesson | None"] = None
+
+    def __post_init__(self, lesson: "Lesson | None") -> None:
+        object.__setattr__(self, "lesson", lesson)
 
     def __bool__(self) -> bool:
         return self.status == "match"
@@ -62,6 +70,7 @@ class SiteReport:
     strangers_after: float
     members_before: float  # These two hold for speech like that which the model was calibrated on.
     members_after: float
+    left_out: tuple[str, ...] = ()  # The clips that sounded like a member.
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ import pytest
 
 from voxsieve import Audio, Gallery, VoxsieveError, model_file
 from voxsieve.audio.decode import read
+from voxsieve.storage.database import Entry
 from voxsieve.storage.export import Export
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -155,7 +156,7 @@ def test_a_disk_that_fills_at_each_step_leaves_the_old_state_or_the_new(
     change, new = {
         "create": (lambda g: Gallery(tmp_path / "fresh.vox", create=True).close(), old),
         "enroll": (lambda g: g.enroll("new", clip), old | {"new"}),
-        "add": (lambda g: g.enroll("john", clip), old),
+        "add": (lambda g: g.enroll("john", clip, force=True), old),
         "remove": (lambda g: g.remove("john"), {"ljspeech"}),
         "import": (lambda g: g.import_from(export), old | {"p", "q"}),
         "export": (lambda g: g.export(export, replace=True), old),
@@ -233,7 +234,7 @@ def test_a_removed_speaker_leaves_no_byte_behind(demo_gallery, demo_file, clip):
     with store.writing():
         for i in range(300):
             name, blobs = f"secret-{rng.random()}", [rng.randbytes(size) for size in sizes]
-            store.put(name, *blobs, i)
+            store.put(name, Entry(i, *blobs))
             secrets[name] = [
                 name.encode(),
                 *(blob[at : at + 16] for blob in blobs for at in (0, 1500, len(blob) - 16)),

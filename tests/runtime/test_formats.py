@@ -130,12 +130,12 @@ def read_export(folder, npz=None, bits=None):
 
 def test_a_file_from_a_newer_version_says_so(tmp_path, demo_file):
     with contextlib.closing(sqlite3.connect(demo_file)) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 3")
     bits = (V1 / "export.bits").read_bytes()
     for attempt in (
         lambda: Gallery(demo_file),
         lambda: model_file.from_bytes(with_header((V1 / "model.npz").read_bytes(), version=3), "m"),
-        lambda: read_export(tmp_path, npz=with_header((V1 / "export.npz").read_bytes(), version=2)),
+        lambda: read_export(tmp_path, npz=with_header((V1 / "export.npz").read_bytes(), version=3)),
         lambda: read_export(tmp_path, bits=bits[:8] + b"\2" + bits[9:]),
     ):
         with pytest.raises(VoxsieveError, match="newer voxsieve"):

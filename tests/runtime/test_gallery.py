@@ -142,7 +142,7 @@ def test_enrolment_points_out_clipping_and_another_person(demo_gallery, demo_cli
     loud = Audio((read(strangers[0]).samples * 20).clip(-1, 1), 16000, label="loud.wav")
     assert any("loud.wav is clipped" in warning for warning in demo_gallery.enroll("cori", [loud]).warnings)
     odd = demo_clips / "probe" / "john" / "2.opus"
-    warnings = demo_gallery.enroll("cori", [*strangers, odd], replace=True).warnings
+    warnings = demo_gallery.enroll("cori", [*strangers, odd], replace=True, force=True).warnings
     assert [w for w in warnings if "another person" in w] == [
         f"{odd} sounds like another person than the rest"
     ]

@@ -24,6 +24,18 @@ def add_command(
     return parser
 
 
+def add_keeping_options(parser: argparse.ArgumentParser) -> None:
+    """The options that a gallery remembers."""
+    parser.add_argument(
+        "--keep-audio", action="store_true", help="keep a minute of each speaker's speech, for `upgrade`"
+    )
+
+
+def keeping(args: argparse.Namespace) -> dict[str, Any]:
+    """Those options, as keywords for `Gallery`."""
+    return {"keep_audio": args.keep_audio}
+
+
 def open_gallery(args: argparse.Namespace, **options: Any) -> "Gallery":
     from voxsieve.gallery.gallery import Gallery
 

@@ -77,6 +77,8 @@ def _calibrate(args: argparse.Namespace) -> int:
             console.emit(args, {"offset": 0.0}, "the model's own threshold holds again")
             return console.DONE
         report = gallery.calibrate(each_audio(args.audio, args.channel))
+    for clip in report.left_out:
+        console.note(f"left out: {clip}")
     console.emit(
         args,
         asdict(report),

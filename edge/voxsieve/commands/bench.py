@@ -19,12 +19,12 @@ def add_parsers(commands: Any) -> None:
 
 def _bench(args: argparse.Namespace) -> int:
     from voxsieve import Gallery
-    from voxsieve.storage import database
+    from voxsieve.storage.connection import exists
     from voxsieve_models import DEMO
 
     path = console.gallery_path(args)
     with tempfile.TemporaryDirectory() as folder:
-        stand_in = not (args.gallery or database.exists(path))
+        stand_in = not (args.gallery or exists(path))
         with Gallery(Path(folder, "bench.vox") if stand_in else path, create=stand_in) as gallery:
             if stand_in:
                 console.note("There is no gallery yet, so the demo's two synthetic voices stand in.")

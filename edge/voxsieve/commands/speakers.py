@@ -1,12 +1,14 @@
-"""`enroll`, `list`, `remove` and `info`."""
+"""The commands that change and list speakers."""
 
 import argparse
 import tempfile
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from voxsieve.commands import AUDIO_HELP, add_command, console, open_gallery
+from voxsieve.commands import AUDIO_HELP, add_command, add_keeping_options, console, keeping, open_gallery
 from voxsieve.errors import OptionError
+from voxsieve.names import checked, checked_new
 
 
 def add_parsers(commands: Any) -> None:
@@ -17,43 +19,47 @@ def add_parsers(commands: Any) -> None:
     parser.add_argument("--device", help="the microphone's number, or words from its name")
     parser.add_argument("--replace", action="store_true", help="start this speaker over")
     parser.add_argument("--model", default="default", help="a model's name or file, for a new gallery")
+    parser.add_argument("--force", action="store_true", help="store speech that seems to be another person's")
+    add_keeping_options(parser)
     console.add_channel_option(parser)
     add_command(commands, "list", _list, "list the speakers")
     add_command(commands, "remove", _remove, "erase a speaker").add_argument("name", metavar="NAME")
-    add_command(commands, "info", _info, "describe the gallery and its model")
+    parser = add_command(commands, "undo", _undo, "take back the speech that was last added to a speaker")
+    parser.add_argument("name", metavar="NAME")
+    parser = add_command(commands, "rename", _rename, "give a speaker another name")
+    parser.add_argument("old", metavar="OLD")
+    parser.add_argument("new", metavar="NEW")
+    parser = add_command(commands, "merge", _merge, "make two speakers one")
+    parser.add_argument("source", metavar="SOURCE", help="is added to TARGET, and removed")
+    parser.add_argument("target", metavar="TARGET")
 
 
 def _enroll(args: argparse.Namespace) -> int:
     from voxsieve import Gallery
-    from voxsieve.audio.decode import read
-    from voxsieve.audio.sources import Source
-    from voxsieve.names import checked
-    from voxsieve.storage import database
+    from voxsieve.storage.connection import exists
 
     if bool(args.audio) == args.mic:
         raise OptionError("give either recordings or --mic")
-    name = checked(args.name)
-    recordings: list[Source] = [
-        path if Path(path).is_file() or Path(path).is_dir() else read(path) for path in args.audio
-    ]
+    name, options = checked(args.name), {"create": True, "model": args.model, **keeping(args)}
 
-    def enroll(gallery: Gallery) -> Any:
-        if not recordings:
-            from voxsieve.commands.record import record_enrolment
+    def analysed(gallery: Gallery) -> Any:
+        if name not in gallery:
+            checked_new(name)
+        if not args.mic:
+            return gallery.analyse(args.audio, channel=args.channel)
+        from voxsieve.commands.record import record_enrolment
 
-            recordings.append(record_enrolment(gallery, args.device, args.channel))
-        return gallery.enroll(
-            name, recordings, replace=args.replace, channel=None if args.mic else args.channel
+        return gallery.analyse(record_enrolment(gallery, args.device, args.channel))
+
+    addition = None
+    if not exists(console.gallery_path(args)):  # A rehearsal, so that a refusal leaves no gallery.
+        with tempfile.TemporaryDirectory() as folder, Gallery(Path(folder, "g"), **options) as trial:
+            trial.enroll(name, addition := analysed(trial), force=args.force)
+    with open_gallery(args, **options) as gallery:
+        enrolment = gallery.enroll(
+            name, addition or analysed(gallery), replace=args.replace, force=args.force
         )
-
-    if not database.exists(console.gallery_path(args)):  # A rehearsal, so that a refusal leaves no gallery.
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            Gallery(Path(folder, "g"), create=True, model=args.model) as trial,
-        ):
-            enroll(trial)
-    with open_gallery(args, create=True, model=args.model) as gallery:
-        console.emit_enrolment(args, enroll(gallery))
+    console.emit_enrolment(args, enrolment)
     return console.DONE
 
 
@@ -72,18 +78,25 @@ def _remove(args: argparse.Namespace) -> int:
     return console.DONE
 
 
-def _info(args: argparse.Namespace) -> int:
+def _undo(args: argparse.Namespace) -> int:
     with open_gallery(args) as gallery:
-        info = gallery.info()
-    embedder = "with" if info["embedder"] else "without"
-    console.emit(
-        args,
-        info,
-        f"gallery:     {info['path']} (format {info['format']})",
-        f"speakers:    {info['speakers']}",
-        f"model:       {info['model_id']}, {info['order']} Gaussians of {info['dimensions']} features, "
-        f"{embedder} an embedder",
-        "calibration: "
-        + (f"this site's ({info['site_offset']:+.2f})" if info["site_offset"] else "the model's"),
-    )
+        gallery.undo(args.name)
+        removed = args.name not in gallery
+    line = f"took back the last speech of {args.name}" + (", who is no longer enrolled" if removed else "")
+    console.emit(args, {"undone": args.name, "removed": removed}, line)
+    return console.DONE
+
+
+def _rename(args: argparse.Namespace) -> int:
+    with open_gallery(args) as gallery:
+        gallery.rename(args.old, args.new)
+    console.emit(args, {"old": args.old, "new": args.new}, f"renamed {args.old} to {args.new}")
+    return console.DONE
+
+
+def _merge(args: argparse.Namespace) -> int:
+    with open_gallery(args) as gallery:
+        merged = gallery.merge(args.source, args.target)
+    line = f"merged {args.source} into {merged.name}: {merged.speech_s:.1f} s of speech in all"
+    console.emit(args, {"removed": args.source} | asdict(merged), line)
     return console.DONE

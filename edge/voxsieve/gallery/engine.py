@@ -1,7 +1,6 @@
-"""The part of a gallery that computes. Importing it loads numba, so `Gallery` does that at first need."""
+"""The part of a gallery that answers. Importing it loads numba, so `Gallery` does that at first need."""
 
-import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
@@ -11,45 +10,60 @@ import numpy as np
 from voxsieve import model_file
 from voxsieve.audio.samples import RATE, Audio
 from voxsieve.budget import planner
-from voxsieve.errors import EmptyGalleryError, FormatError, GalleryError
-from voxsieve.gallery import enrolment_checks
+from voxsieve.errors import EmptyGalleryError, FormatError, GalleryError, ModelChangedError
 from voxsieve.laps import Lap, untimed
 from voxsieve.options import QueryOptions
-from voxsieve.results import BenchReport, Enrolment, Result
+from voxsieve.results import BenchReport, Result
 from voxsieve.search import query
-from voxsieve.search.index import Index, Speaker
+from voxsieve.search.index import Index
 from voxsieve.search.query import Effort
-from voxsieve.speakers import enrolment, template
+from voxsieve.storage import directory
 from voxsieve.storage.database import Store
+from voxsieve.storage.gallery_version_1 import SHIPPED_MODEL_ID
 
 
 class Engine:
-    """Keeps an index in step with a store, and works on both. It serves one thread at a time."""
+    """Keeps an index in step with a store, for as long as that has one model. For one thread at a time."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        with store.reading():
-            self.model_content = store.model()
+    def __init__(self, store: Store, named: bytes | None) -> None:
+        """Inside a transaction. The model `named` decides, if it makes the same templates as the store's."""
+        self.store, self.stored_id, self.model_content = store, store.settings.model_id, store.model()
         try:
             self.model = model_file.from_bytes(self.model_content, f"the model in {store.path}")
         except FormatError as error:
             raise GalleryError(str(error)) from error
-        self._index = Index(
-            self.model, store.read, lambda slot: store.read(slot, "screens")[1], store.slot_of
-        )
-        self._stamp: object = None
-        self._revision = 0
+        if named and named != self.model_content:
+            stored, self.model = self.model, model_file.from_bytes(named, "the model")
+            if self.model.templates_id != stored.templates_id:
+                raise GalleryError(
+                    f"{store.path} was made with another model; upgrade it, or use a new gallery"
+                )
+            self.model_content = named
+        self._index = Index(self.model, store.read, lambda slot: store.part(slot, "screens"), store.slot_of)
+        self._revision = -1
+        self._tags = np.zeros(0, np.uint64)  # Of the speakers in the index's slots.
         self._planner = planner.Planner(self.model.gmm.order, self._costs)
+
+    def require_current(self) -> None:
+        """Inside a transaction."""
+        if self.store.settings.model_id != self.stored_id:
+            raise ModelChangedError(f"the model of {self.store.path} has changed meanwhile; try again")
 
     def index(self, *, may_be_empty: bool = False) -> Index:
         """The index as the current transaction sees it. Only slots that changed are read."""
-        store, index = self._store, self._index
-        if (stamp := store.stamp()) != self._stamp:
-            index.screen.reserve(store.slots())
-            for changes in store.changes(self._revision):
-                index.update(changes)
-            index.site_offset = store.site_offset()
-            self._stamp, self._revision = stamp, store.revision()
+        store, index = self.store, self._index
+        if store.revision != self._revision:
+            self.require_current()
+            size = max(len(self._tags), len(store.directory))
+            tags = np.pad(store.directory["tag"], (0, size - len(store.directory)))
+            changed = (tags != np.pad(self._tags, (0, size - len(self._tags)))).nonzero()[0]
+            index.screen.reserve(size)
+            index.update([(slot, None) for slot in changed[index.screen.live[changed]].tolist()])
+            self._tags = np.full(size, 2**64 - 1, np.uint64)  # If a read fails, all are read again.
+            for batch in store.bits(changed[tags[changed] != 0].tolist()):
+                index.update(batch)
+            index.site_offset = store.settings.site.offset_for(self.model.decision_id)
+            self._tags, self._revision = tags, store.revision
             self._planner.forget()
         if not index.size and not may_be_empty:
             raise EmptyGalleryError(f"the gallery {store.path} is empty; enrol a speaker first")
@@ -58,26 +72,25 @@ class Engine:
     def _costs(self, audio: Audio, fresh: bool = False) -> planner.Costs:
         from voxsieve.budget.profile import Profile
 
-        with self._store.reading():
-            profile = Profile(self.index(), audio.form, fresh)
+        with self.opened() as index:
+            profile = Profile(index, audio.form, fresh)
 
         def costs(effort: Effort) -> list[float]:
-            with self._store.reading():
-                self.index()
+            with self.opened():
                 return profile(effort)
 
         return costs
 
     @contextmanager
-    def _opened(self) -> Iterator[Index]:
-        with self._store.reading():
+    def opened(self) -> Iterator[Index]:
+        with self.store.reading():
             yield self.index()
 
     def answer(self, audio: Audio, options: QueryOptions, claimed: str | None, lap: Lap = untimed) -> Result:
         effort = self._planner.effort(options, audio)
-        result = query.answer(self.model, audio, self._opened, effort, options, claimed, lap)
+        result = query.answer(self.model, audio, self.opened, effort, options, claimed, lap)
         if result.plan is None:  # An unknown name or an empty gallery is an error, whatever the audio holds.
-            with self._opened() as index:
+            with self.opened() as index:
                 if claimed is not None:
                     index.slot_of(claimed)
         return result
@@ -96,39 +109,25 @@ class Engine:
             self._index.size, stages, timed.medians_ms()["query"], floor_ms, bench.peak_memory_mb()
         )
 
-    def enroll(self, name: str, recordings: Iterable[Audio], replace: bool) -> Enrolment:
-        analysed = [enrolment.analyse(self.model, audio) for audio in recordings]
-        with self._store.writing():
-            index, slot = self.index(may_be_empty=True), self._store.find(name)
-            earlier = None if replace or slot is None else index.templates([slot])[1]
-            enrolment_checks.require_enough(
-                analysed, 0.0 if earlier is None else float(earlier["speech_s"][0])
-            )
-            warnings = enrolment_checks.warnings(index, name, analysed, earlier)
-            speech_s = self.put(Speaker(name, *enrolment.combine(self.model, analysed, earlier)))
-        added_s = sum(one.voiceprint.speech_s for one in analysed)
-        return Enrolment(
-            name, round(added_s, 2), speech_s, speech_s < enrolment_checks.ENOUGH_SPEECH_S, warnings
-        )
-
-    def put(self, speaker: Speaker) -> float:
-        """Store a speaker inside a transaction, and return their seconds of speech."""
-        speech_s = round(float(speaker.template["speech_s"][0]), 2)
-        self._store.put(speaker.name, speaker.bits.tobytes(), speaker.template.tobytes(), speech_s)
-        return speech_s
-
-    def speakers(self) -> Iterator[Speaker]:
-        """Every speaker, inside a transaction."""
-        for name, slot, _ in self._store.speakers():
-            record, words = self._store.read(slot)[1], self._store.read(slot, "screens")[1]
-            yield Speaker(
-                name, np.frombuffer(record, template.dtype(self.model)), np.frombuffer(words, np.uint64)
-            )
-
     def describe(self) -> dict[str, Any]:
-        model = self.model
+        """Inside a transaction."""
+        store, model, settings = self.store, self.model, self.store.settings
+        outdated = self.stored_id == SHIPPED_MODEL_ID != directory.model_id(model_file.content_of("default"))
+        kept = (
+            sum(store.has(slot, "speech") for slot in range(len(store.directory)))
+            if settings.keep_audio
+            else 0
+        )
         return {
-            "model_id": f"{zlib.crc32(self.model_content):08x}",
+            "path": str(store.path),
+            "format": store.version,
+            "speakers": store.count(),
+            "digest": store.digest(),
+            "site_offset": settings.site.offset_for(model.decision_id),
+            "keep_audio": settings.keep_audio,
+            "speakers_with_audio": kept,
+            "model_id": directory.model_id(self.model_content),
+            "model_outdated": outdated,
             "templates_id": model.templates_id,
             "decision_id": model.decision_id,
             "order": model.gmm.order,

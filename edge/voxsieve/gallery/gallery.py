@@ -1,30 +1,41 @@
 """The gallery: one file of speakers, and everything that can be asked of it."""
 
+import dataclasses
 import os
 import threading
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from voxsieve.audio.decode import read_demo
 from voxsieve.audio.samples import Audio, to_mono
 from voxsieve.audio.sources import Source, as_audio, each_audio
-from voxsieve.errors import GalleryError
-from voxsieve.names import checked
+from voxsieve.errors import GalleryError, ModelChangedError
+from voxsieve.names import checked, checked_new
 from voxsieve.options import STRANGER_RATE, QueryOptions
 from voxsieve.results import BenchReport, Enrolment, Result, SiteReport
-from voxsieve.storage.database import VERSION, Store, exists
+from voxsieve.storage import directory
+from voxsieve.storage.connection import exists
+from voxsieve.storage.database import Store
+from voxsieve.storage.directory import GallerySettings, Site
 
 if TYPE_CHECKING:
+    from voxsieve.gallery.additions import Addition
     from voxsieve.gallery.engine import Engine
+    from voxsieve.search.decision import Verdict
+    from voxsieve.search.rescoring import Probe
+    from voxsieve.speakers.learning import Speaker
+
+ModelSource = str | os.PathLike[str] | bytes
 
 
 class Gallery:
     """A file that holds a model and its speakers. Threads may share one, and processes may share its file.
 
     With `create=True` a missing gallery is made with `model`: a shipped model's name, a model's file, or
-    that file's bytes. An existing gallery keeps its own model, and naming another one is an error.
+    that file's bytes. An existing gallery keeps its own model, and naming one that makes other templates is
+    an error. `keep_audio=True` has the gallery keep enrolment speech from now on, for `upgrade`.
     """
 
     def __init__(
@@ -32,27 +43,27 @@ class Gallery:
         path: str | os.PathLike[str],
         *,
         create: bool = False,
-        model: str | os.PathLike[str] | bytes = "default",
+        model: ModelSource = "default",
+        keep_audio: bool = False,
     ) -> None:
         self.path = Path(path)
-        self._lock = threading.RLock()
-        content = _checked_model(model) if model != "default" or (create and not exists(self.path)) else None
-        self._store = store = Store(self.path, create)
+        self._lock = threading.RLock()  # Held around the store and the index, but not around an enrolment.
+        self._loaded: Engine | None = None
+        self._named = None if model == "default" else _checked_model(model)
+        content = self._named or (_checked_model(model) if create and not exists(self.path) else None)
+
+        def fresh() -> tuple[bytes, GallerySettings]:
+            chosen = content or _checked_model(model)
+            return chosen, GallerySettings(directory.model_id(chosen), bool(self._named), bool(keep_audio))
+
+        self._store = Store(self.path, fresh if create else None)
         try:
-            with store.reading():
-                blank = store.is_blank()
-            if blank and create:
-                with store.writing():
-                    if store.is_blank():  # Another process may have been quicker.
-                        store.initialise(content or _checked_model(model))
-            elif blank and not exists(self.path):
-                raise GalleryError(f"there is no gallery at {self.path}; enrol a speaker to make one")
-            with store.reading():
-                store.check()
-                if model != "default" and store.model() != content:
-                    raise GalleryError(f"{self.path} was made with another model; use a new gallery")
+            if self._named:
+                self._engine()
+            if keep_audio and not self._store.settings.keep_audio:
+                self._set(keep_audio=True)
         except BaseException:
-            store.close()
+            self._store.close()
             raise
 
     def __enter__(self) -> Self:
@@ -65,11 +76,25 @@ class Gallery:
         with self._lock:
             self._store.close()
 
-    @cached_property
     def _engine(self) -> "Engine":
+        """The engine for the model that the file has now."""
         from voxsieve.gallery.engine import Engine
 
-        return Engine(self._store)
+        with self._lock, self._store.reading():
+            if self._loaded is None or self._loaded.stored_id != self._store.settings.model_id:
+                self._loaded = Engine(self._store, self._named)
+            return self._loaded
+
+    @contextmanager
+    def _using(self, engine: "Engine", *, write: bool = False) -> Iterator[Store]:
+        """A transaction, on a file that still has the engine's model."""
+        with self._lock, self._store.writing() if write else self._store.reading():
+            engine.require_current()
+            yield self._store
+
+    def _set(self, **settings: Any) -> None:
+        with self._lock, self._store.writing():
+            self._store.settings = dataclasses.replace(self._store.settings, **settings)
 
     def __len__(self) -> int:
         with self._lock, self._store.reading():
@@ -88,30 +113,159 @@ class Gallery:
         return list(self.speakers())
 
     def info(self) -> dict[str, Any]:
-        """The gallery's size and its model's settings, as plain values."""
-        with self._lock:
-            model = self._engine.describe()
-            with self._store.reading():
-                own = {"speakers": self._store.count(), "site_offset": self._store.site_offset()}
-        return {"path": str(self.path), "format": VERSION, **own, **model}
+        """The gallery's size, digest and settings, and those of its model, as plain values."""
+        with self._using(engine := self._engine()):
+            return engine.describe()
+
+    def analyse(self, recordings: Source | Iterable[Source], *, channel: int | None = None) -> "Addition":
+        """The slow half of `enroll`, which takes the result in place of recordings."""
+        from voxsieve.gallery.additions import Enroller
+
+        with self._using(engine := self._engine()) as store:
+            enroller = Enroller(engine.model, store.settings.keep_audio)
+        return enroller(each_audio(recordings, channel))
 
     def enroll(
         self,
         name: str,
-        recordings: Source | Iterable[Source],
+        recordings: "Source | Iterable[Source] | Addition",
         *,
         replace: bool = False,
+        force: bool = False,
         channel: int | None = None,
     ) -> Enrolment:
-        """Add speech to a speaker, who may be new. `replace=True` starts that speaker over."""
-        name = checked(name)
-        with self._lock:
-            return self._engine.enroll(name, each_audio(recordings, channel), replace)
+        """Add speech to a speaker, who may be new. `replace=True` starts that speaker over.
+
+        Speech that is clearly another person's is refused, unless `force=True`.
+        """
+        from voxsieve.gallery import enrolment_checks as checks
+        from voxsieve.gallery.additions import Addition
+        from voxsieve.gallery.entries import speaker_in
+
+        name, engine = checked(name) if name in self else checked_new(name), self._engine()
+        addition = (
+            recordings if isinstance(recordings, Addition) else self.analyse(recordings, channel=channel)
+        )
+        model, analysed = engine.model, addition.recordings
+        if addition.model.templates_id != model.templates_id:
+            raise ModelChangedError(f"the model of {self.path} has changed meanwhile; try again")
+
+        def earlier(store: Store, speech: bool = False) -> "Speaker | None":
+            slot = None if replace else store.find(name)
+            speaker = None if slot is None else speaker_in(store, model, slot, speech)
+            checks.require_enough(analysed, float(speaker.template["speech_s"][0]) if speaker else 0.0)
+            return speaker
+
+        with self._using(engine) as store:
+            known = (speaker := earlier(store)) and speaker.voiceprint(model)
+            second_name = checks.second_name(engine.index(may_be_empty=True), name, analysed)
+        if force:
+            doubts = checks.doubts(checks.other_voice(model, analysed, known or None)[0])
+        else:
+            doubts = checks.refuse_others(model, name, analysed, known or None, "leave it out, or use force")
+        with self._using(engine, write=True) as store:
+            if not store.settings.keep_audio:
+                addition = dataclasses.replace(addition, speech=None)
+            speaker = addition.added_to(name, earlier(store, speech=addition.speech is not None))
+            warnings = *checks.clipping(analysed), *doubts, *second_name
+            return self._learnt(speaker, addition.speech_s, warnings)
+
+    def confirm(self, result: Result, name: str) -> Enrolment:
+        """The speech behind a result of this gallery was that member's: learn from it."""
+        from voxsieve.gallery import additions, entries
+
+        with self._using(engine := self._engine(), write=True) as store:
+            speaker = entries.speaker_in(store, engine.model, store.slot_of(checked(name)))
+            return self._learnt(additions.confirmed(engine.model, speaker, result), result.speech_s)
+
+    def _learnt(
+        self, speaker: "Speaker", added_s: float, warnings: tuple[str, ...] = (), undoable: bool = True
+    ) -> Enrolment:
+        from voxsieve.gallery.enrolment_checks import ENOUGH_SPEECH_S
+        from voxsieve.gallery.entries import entry_of
+
+        self._store.put(speaker.name, entry := entry_of(speaker), undoable=undoable)
+        more_would_help = entry.speech_s < ENOUGH_SPEECH_S
+        return Enrolment(speaker.name, round(added_s, 2), entry.speech_s, more_would_help, warnings)
+
+    def undo(self, name: str) -> None:
+        """Take back a speaker's last `enroll` or `confirm`. If it was their first, they are removed."""
+        with self._lock, self._store.writing():
+            if not self._store.undo(self._store.slot_of(checked(name))):
+                raise GalleryError(
+                    f"there is nothing to undo for {name!r}: only the last enroll or confirm can be undone"
+                )
+
+    def rename(self, old: str, new: str) -> None:
+        with self._lock, self._store.writing():
+            slot = self._store.slot_of(checked(old))
+            if self._store.find(new := checked_new(new)) not in (None, slot):
+                raise GalleryError(f"{new!r} is enrolled already; if the two are one person, merge them")
+            self._store.rename(slot, new)
+
+    def merge(self, source: str, target: str) -> Enrolment:
+        """Add all of `source`'s speech to `target`, and remove `source`. It cannot be undone."""
+        from voxsieve.gallery import additions, entries
+
+        with self._using(engine := self._engine(), write=True) as store:
+            slots = [store.slot_of(checked(name)) for name in (source, target)]
+            if slots[0] == slots[1]:
+                raise GalleryError(f"cannot merge {source!r} into themselves")
+            added, earlier = (entries.speaker_in(store, engine.model, slot, speech=True) for slot in slots)
+            store.remove(slots[0])
+            speaker = additions.merged(engine.model, added, earlier)
+            return self._learnt(speaker, float(added.template["speech_s"][0]), undoable=False)
 
     def remove(self, name: str) -> None:
-        """Erase a speaker's name and voiceprint from the file."""
+        """Erase a speaker's name, voiceprint and kept speech from the file."""
         with self._lock, self._store.writing():
             self._store.remove(self._store.slot_of(checked(name)))
+
+    def discard_audio(self) -> None:
+        """Erase all kept speech, and keep none from now on."""
+        with self._lock, self._store.writing():
+            store = self._store
+            for name, slot, _ in store.speakers() if store.settings.keep_audio else ():
+                store.put(name, dataclasses.replace(store.entry(slot), speech=b""))
+            store.settings = dataclasses.replace(store.settings, keep_audio=False)
+
+    def upgrade(self, model: ModelSource = "default", *, corpus: str | os.PathLike[str] | None = None) -> int:
+        """Move to another model, all at once, and return how many speakers were enrolled again.
+
+        They are enrolled from their kept speech, or from their folder in `corpus`. A model that makes the
+        same templates, and only decides differently, needs neither.
+        """
+        from voxsieve import model_file
+        from voxsieve.gallery import entries, upgrade
+        from voxsieve.gallery.additions import Enroller
+        from voxsieve.speakers import kept_speech
+
+        content, engine, folders = _checked_model(model), self._engine(), upgrade.folders_of(corpus)
+        new = model_file.from_bytes(content, "the model")
+        with self._using(engine) as store:
+            enroller, before = Enroller(new, store.settings.keep_audio), store.digest()
+            listed = store.speakers() if new.templates_id != engine.model.templates_id else None
+            missing = [
+                name for name, slot, _ in listed or () if not (store.has(slot, "speech") or name in folders)
+            ]
+        upgrade.require_speech(missing, "give a corpus with a folder for each of them, or remove them")
+        again = []
+        for name, _, _ in listed or ():
+            with self._using(engine) as store:
+                kept = kept_speech.unpacked(store.part(store.slot_of(name), "speech"))
+            speaker = upgrade.enrolled_again(enroller, name, kept, folders.get(name))
+            again.append(dataclasses.replace(speaker, speech=None) if speaker.speech is kept else speaker)
+        with self._using(engine, write=True) as store:
+            if listed is not None:
+                if store.digest() != before:
+                    raise GalleryError(f"nothing was changed: {self.path} was changed meanwhile; try again")
+                entries.make_room(store, new)
+            for speaker in again:
+                store.put(speaker.name, entries.entry_of(speaker))
+            store.set_model(content, named=model != "default")
+        with self._lock:
+            self._named = self._loaded = None
+        return len(again)
 
     def identify(
         self,
@@ -130,8 +284,7 @@ class Gallery:
         """Who speaks in `audio`, if it is anybody in the gallery.
 
         `stranger_rate` is the share of strangers that may get a name. `members_only` says that no stranger is
-        expected. The other options trade accuracy for
-        time; docs/python.md describes them.
+        expected. The other options trade accuracy for time; docs/python.md describes them.
         """
         options = QueryOptions(
             top, shortlist, decimate, order, budget_ms, budget_gaussian_frames, stranger_rate, members_only
@@ -144,12 +297,14 @@ class Gallery:
 
     def _answer(self, audio: Audio, options: QueryOptions, claimed: str | None) -> Result:
         with self._lock:
-            return self._engine.answer(audio, options, claimed)
+            try:
+                return (self._loaded or self._engine()).answer(audio, options, claimed)
+            except ModelChangedError:
+                return self._engine().answer(audio, options, claimed)
 
     def speech_seconds(self, audio: Source) -> float:
         """How much speech an enrolment would find in `audio`."""
-        with self._lock:
-            front_end = self._engine.model.features.front
+        front_end = (self._loaded or self._engine()).model.features.front
         return front_end.log_powers(to_mono(as_audio(audio)))[1].seconds
 
     def warm(self, **options: Any) -> None:
@@ -160,66 +315,70 @@ class Gallery:
         checked_options = QueryOptions.of(options)
         decimation.parse(checked_options.decimate)
         with self._lock:
-            warm_up.warm(self._engine.model)
+            warm_up.warm(self._engine().model)
             if len(self):
                 self._answer(read_demo(warm_up.CLIP), checked_options, None)
 
     def bench(self, clips: Sequence[Audio] = ()) -> BenchReport:
         """Time queries here, on `clips` or on synthetic speech, and measure the cost profile afresh."""
         with self._lock:
-            return self._engine.bench(clips)
+            return self._engine().bench(clips)
 
     def calibrate(self, strangers: Source | Iterable[Source]) -> SiteReport:
         """Fit the threshold to this site, from recordings of people who are not enrolled."""
         from voxsieve.gallery import site_calibration
+        from voxsieve.search import query
 
-        with self._lock:
-            engine = self._engine
-            with self._store.writing():
-                report = site_calibration.fit(engine.index(), each_audio(strangers))
-                self._store.set_site_offset(report.offset)
+        def compare(probe: "Probe") -> "Verdict":
+            with self._using(engine):
+                return query.compare(engine.index(), probe)
+
+        with self._using(engine := self._engine()):
+            present = engine.index().site_offset
+        report = site_calibration.fit(engine.model, compare, each_audio(strangers), present)
+        with self._using(engine, write=True) as store:
+            site = Site(report.offset, engine.model.decision_id)
+            store.settings = dataclasses.replace(store.settings, site=site)
         return report
 
     def reset_calibration(self) -> None:
         """Go back to the model's own thresholds."""
-        with self._lock, self._store.writing():
-            self._store.set_site_offset(0.0)
+        self._set(site=Site())
 
-    def export(self, stem: str | os.PathLike[str], *, replace: bool = False) -> int:
-        """Write `STEM.npz` and `STEM.bits`, and return the number of speakers in them."""
+    def export(self, stem: str | os.PathLike[str], *, replace: bool = False, audio: bool = False) -> int:
+        """Write `STEM.npz` and `STEM.bits`, and return the number of speakers in them.
+
+        They hold the kept speech only with `audio=True`.
+        """
+        from voxsieve.gallery.entries import speaker_in
         from voxsieve.storage import export
 
         if any(path.resolve() == self.path.resolve() for path in export.paths(stem)):
             raise GalleryError(f"an export cannot take the place of the gallery {self.path}")
-        with self._lock:
-            engine = self._engine
-            with self._store.reading():
-                offset = self._store.site_offset()
-                return export.write(
-                    stem, engine.model_content, engine.speakers(), site_offset=offset, replace=replace
-                )
+        with self._using(engine := self._engine()) as store:
+            if audio and not store.settings.keep_audio:
+                raise GalleryError(f"{self.path} keeps no audio to export")
+            speakers = (speaker_in(store, engine.model, slot, audio) for _, slot, _ in store.speakers())
+            return export.write(
+                stem, engine.model_content, speakers, site=store.settings.site, audio=audio, replace=replace
+            )
 
-    def import_from(self, path: str | os.PathLike[str], *, replace: bool = False) -> list[str]:
-        """Add all the speakers of an export, or none. `replace=True` overwrites those of the same names."""
-        from voxsieve.storage import export
+    def import_from(
+        self, path: str | os.PathLike[str], *, replace: bool = False, sync: bool = False
+    ) -> list[str]:
+        """Add all the speakers of an export, or none. `replace=True` overwrites those of the same names.
 
-        with self._lock, export.Export(path) as opened:
-            engine, store = self._engine, self._store
-            if opened.model_content != engine.model_content:
-                raise GalleryError(f"{path} was made with another model than {self.path}; use a new gallery")
-            with store.writing():
-                if not store.count() and not store.site_offset():
-                    store.set_site_offset(opened.site_offset)
-                for speaker in opened.speakers():
-                    if not replace and store.find(speaker.name) is not None:
-                        raise GalleryError(
-                            f"{speaker.name!r} is enrolled already; remove them, or import with replace"
-                        )
-                    engine.put(speaker)
-            return opened.names
+        `sync=True` makes the gallery equal to the export: it removes everybody else, and takes its model.
+        """
+        from voxsieve.gallery import transfer
+        from voxsieve.storage.export import Export
+
+        with Export(path) as export, self._using(engine := self._engine(), write=True):
+            transfer.take(engine, export, overwrite=replace, sync=sync, model_named=bool(self._named))
+        return export.names
 
 
-def _checked_model(model: str | os.PathLike[str] | bytes) -> bytes:
+def _checked_model(model: ModelSource) -> bytes:
     from voxsieve import model_file
 
     content = model if isinstance(model, bytes) else model_file.content_of(model)

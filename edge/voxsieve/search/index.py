@@ -1,28 +1,20 @@
 """The speakers that a query searches, in the two stages of the search."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from voxsieve.arrays import Floats, Words
+from voxsieve.arrays import Floats
 from voxsieve.laps import Lap, untimed
 from voxsieve.model.model import Model
 from voxsieve.search.prescreen import Screen
 from voxsieve.search.rescoring import Probe, rescore
 from voxsieve.search.template_cache import TemplateCache
 from voxsieve.speakers import bits
-from voxsieve.speakers.template import Templates
+from voxsieve.speakers.learning import Speaker
 
 _FEWEST_FRAMES = 30  # With fewer frames, a probe's bits add nothing to the embedding's code.
 _BATCH = 64  # Templates scored at a time.
-
-
-@dataclass(frozen=True, eq=False)
-class Speaker:
-    name: str
-    template: Templates  # An array of one.
-    bits: Words
 
 
 class Index:

@@ -15,6 +15,7 @@ from voxsieve.results import Plan, Result
 from voxsieve.search.decision import Verdict
 from voxsieve.search.index import Index
 from voxsieve.search.rescoring import Probe
+from voxsieve.speakers.learning import Lesson
 from voxsieve.speakers.lower_order import at_order
 from voxsieve.speakers.voiceprint import is_speech, measure
 
@@ -62,7 +63,7 @@ def answer(
         return nothing.result
     with opened() as index:
         verdict = compare(index, probe, effort.shortlist, claimed, lap=lap)  # Bits, pre-screen, rescoring.
-    result = decide(verdict, probe, options, claimed)
+    result = decide(verdict, probe, options, claimed, Lesson.of(model, probe.voiceprint, probe.alignment))
     lap("decision")
     return result
 
@@ -92,7 +93,11 @@ def compare(
 
 
 def decide(
-    verdict: Verdict, probe: Probe, options: QueryOptions = _DEFAULTS, claimed: str | None = None
+    verdict: Verdict,
+    probe: Probe,
+    options: QueryOptions = _DEFAULTS,
+    claimed: str | None = None,
+    lesson: Lesson | None = None,
 ) -> Result:
     name, candidates, reason = (
         verdict.identify(options.stranger_rate, options.top, options.members_only)
@@ -100,9 +105,8 @@ def decide(
         else verdict.verify(claimed, options.stranger_rate, options.members_only)
     )
     plan = Plan(len(probe.alignment.frames), probe.model.gmm.order, len(verdict.names), probe.embedder_rows)
-    return Result(
-        "unknown" if name is None else "match", name, candidates, probe.voiceprint.speech_s, plan, reason
-    )
+    speech_s = probe.voiceprint.speech_s
+    return Result("unknown" if name is None else "match", name, candidates, speech_s, plan, reason, lesson)
 
 
 def _require_speech(model: Model, features: Features, audio: Audio, part: Audio) -> None:

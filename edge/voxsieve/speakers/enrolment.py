@@ -102,16 +102,15 @@ def _with_copies(model: Model, clean: Voiceprint, samples: Floats) -> Voiceprint
     return Voiceprint(statistics, embedding, clean.ltas, clean.quality, clean.speech_s)
 
 
-def combine(
-    model: Model, recordings: Sequence[Analysed], earlier: Templates | None = None
-) -> tuple[Templates, Words]:
-    """One template and its bits, from recordings and from the template that they add to."""
-    voiceprints = [one.voiceprint for one in recordings]
-    observations = [part for one in recordings for part in one.observations]
-    if earlier is not None:
-        voiceprints.append(template.unpack(model, earlier[0]))
-        observations.append(voiceprints[-1].statistics.supervector(model.match.relevance))
-    whole = reduce(operator.add, voiceprints)
+def pooled(recordings: Sequence[Analysed]) -> tuple[Voiceprint, list[Floats]]:
+    """The voiceprint of all the recordings, and their observations."""
+    whole = reduce(operator.add, (one.voiceprint for one in recordings))
+    return whole, [part for one in recordings for part in one.observations]
+
+
+def combine(model: Model, recordings: Sequence[Analysed]) -> tuple[Templates, Words]:
+    """A new speaker's template and bits."""
+    whole, observations = pooled(recordings)
     supervector = whole.statistics.supervector(model.match.relevance)
     words = bits.of_speaker(model, supervector, whole.statistics.counts, whole.embedding, observations)
     return template.pack(model, whole), words

@@ -39,10 +39,10 @@ def _dtype(shape: tuple[int, int], embedding: int, filters: int, rank: int) -> n
     )
 
 
-def pack(model: Model, voiceprint: Voiceprint) -> Templates:
-    """An array of one template."""
-    v = voiceprint
-    offsets, scales = quantise(v.statistics.supervector(model.match.relevance), model.match.offset_levels)
+def pack(model: Model, voiceprint: Voiceprint, levels: int | None = None) -> Templates:
+    """An array of one template. The model's own few `levels` make exports compress well."""
+    v, match = voiceprint, model.match
+    offsets, scales = quantise(v.statistics.supervector(match.relevance), levels or match.offset_levels)
     _, nap_position, norm = model.nap.split(offsets * scales[:, None], model.population, model.gmm.weights)
     measured = (offsets, scales, v.statistics.counts, v.embedding, v.ltas, v.quality, v.speech_s)
     return np.array([(*measured, nap_position, norm, quality_measures(model, v, norm))], dtype(model))

@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, Self
@@ -17,17 +18,19 @@ from voxsieve import model_file
 from voxsieve.errors import BadNameError, FormatError, WriteError
 from voxsieve.model.model import Model
 from voxsieve.names import checked
-from voxsieve.search.index import Speaker
-from voxsieve.speakers import template
+from voxsieve.speakers import kept_speech, template
 from voxsieve.speakers.bits import Layout
+from voxsieve.speakers.learning import Speaker
 from voxsieve.storage import npz
 from voxsieve.storage.atomic import refuse_existing, replacing
 from voxsieve.storage.database import MAX_SPEAKERS
+from voxsieve.storage.directory import Site
 
-EXPORT_VERSION = BITS_VERSION = 1
+EXPORT_VERSION, BITS_VERSION = 2, 1
 _MAGIC = b"VOXSBITS"
 _HEADER = struct.Struct("<8s6I")  # Magic, version, speakers, code bits, elements, the model's CRC, the CRC.
 _CHUNK = 128  # Templates in one member.
+_NO_SITE = Site()
 
 
 def paths(stem: str | os.PathLike[str]) -> tuple[Path, Path]:
@@ -52,7 +55,8 @@ def write(
     content: bytes,
     speakers: Iterable[Speaker],
     *,
-    site_offset: float = 0.0,
+    site: Site = _NO_SITE,
+    audio: bool = False,
     replace: bool = False,
 ) -> int:
     """Export speakers of the model whose file holds `content`, and return how many there were."""
@@ -63,7 +67,7 @@ def write(
     names: list[str] = []
     previous = _previous(bits_path)
     with replacing(npz_path, private=True) as npz_file, replacing(bits_path, private=True) as bits:
-        header = {"site_offset": site_offset}
+        header = {"site": asdict(site), "audio": audio}
         with npz.writing(npz_file, "export", EXPORT_VERSION, header, zipfile.ZIP_DEFLATED) as members:
             bits.write(bytes(_HEADER.size))
             while chunk := list(islice(waiting, _CHUNK)):
@@ -73,6 +77,9 @@ def write(
                     f"templates_{len(names) // _CHUNK}",
                     records.view(np.uint8).reshape(len(chunk), -1),
                 )
+                for number, speaker in enumerate(chunk if audio else (), len(names)):
+                    speech = kept_speech.packed(speaker.speech or ())
+                    npz.add(members, f"speech_{number}", np.frombuffer(speech, np.uint8))
                 rows = b"".join(speaker.bits.tobytes() for speaker in chunk)
                 bits.write(rows)
                 crc = zlib.crc32(rows, crc)
@@ -99,19 +106,20 @@ class Export:
     """An export, open for reading. Damage may show only once all its speakers have been read."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path, self._bits_path = paths(path)
+        self.path, self._bits_path = paths(path)
         with ExitStack() as self._files:
             self._reader = reader = npz.reader(
-                self._open(self._path), str(self._path), "export", EXPORT_VERSION
+                self._open(self.path), str(self.path), "export", EXPORT_VERSION
             )
-            with npz.checking(str(self._path)):
+            with npz.checking(str(self.path)):
                 self.model_content = reader.array("model", np.uint8, (None,)).tobytes()
                 self._header = reader.array("bits_header", np.uint8, (_HEADER.size,)).tobytes()
                 self.names = _names(json.loads(reader.array("names", np.uint8, (None,)).tobytes()))
-                self.site_offset = float(reader.header["site_offset"])
-                if not abs(self.site_offset) < 1e3:
-                    raise ValueError("its calibration is out of range")
-            self._model = model_file.from_bytes(self.model_content, f"the model in {self._path}")
+                header = reader.header
+                if header["version"] == 1:
+                    header = {"site": {"offset": header["site_offset"]}, "audio": False}
+                self.site, self.holds_audio = Site(**header["site"]), bool(header["audio"])
+            self.model = model_file.from_bytes(self.model_content, f"the model in {self.path}")
             self._bits = self._open_bits()
             self._files = self._files.pop_all()
 
@@ -137,15 +145,15 @@ class Export:
             raise FormatError(f"{self._bits_path} is not a voxsieve bit file")
         npz.check_version(str(self._bits_path), _HEADER.unpack(header)[1], BITS_VERSION)
         if header != self._header:
-            raise FormatError(f"{self._bits_path} is damaged, or belongs to another export than {self._path}")
+            raise FormatError(f"{self._bits_path} is damaged, or belongs to another export than {self.path}")
         return file
 
     def speakers(self) -> Iterator[Speaker]:
-        dtype, words, crc = template.dtype(self._model), Layout.of(self._model).words, 0
+        dtype, words, crc = template.dtype(self.model), Layout.of(self.model).words, 0
         self._bits.seek(_HEADER.size)
         for start in range(0, len(self.names), _CHUNK):
             names = self.names[start : start + _CHUNK]
-            with npz.checking(str(self._path)):
+            with npz.checking(str(self.path)):
                 member = self._reader.array(
                     f"templates_{start // _CHUNK}", np.uint8, (len(names), dtype.itemsize)
                 )
@@ -157,12 +165,22 @@ class Export:
                     len(names), words
                 )
             crc = zlib.crc32(rows.data, crc)
-            yield from map(Speaker, names, templates, rows)
+            for at, name in enumerate(names):
+                yield Speaker(name, templates[at], rows[at], speech=self._speech(start + at))
         if (
             self._bits.read(1)
-            or _header(self._model, self.model_content, len(self.names), crc) != self._header
+            or _header(self.model, self.model_content, len(self.names), crc) != self._header
         ):
             raise FormatError(f"{self._bits_path} is damaged: it fails its checksum")
+
+    def _speech(self, number: int) -> list[bytes]:
+        if not self.holds_audio:
+            return []
+        with npz.checking(str(self.path)):
+            pieces = kept_speech.unpacked(self._reader.array(f"speech_{number}", np.uint8, (None,)).tobytes())
+            if sum(map(kept_speech.seconds, pieces)) > 2 * kept_speech.KEPT_S:
+                raise ValueError("a speaker's kept speech is too long")
+        return pieces
 
 
 def _names(names: list[str]) -> list[str]:

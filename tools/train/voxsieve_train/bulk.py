@@ -1,26 +1,27 @@
 """Enrols a whole corpus, one speaker at a time, as a gallery would."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from itertools import groupby
 from operator import attrgetter
 from typing import TypeVar
 
 from tqdm import tqdm
 
+from voxsieve.arrays import Floats
 from voxsieve.audio.samples import Audio
 from voxsieve.commands.console import note
 from voxsieve.errors import BadNameError, TooLittleSpeechError
 from voxsieve.gallery import enrolment_checks
+from voxsieve.gallery.additions import Enroller
 from voxsieve.model.model import Model
-from voxsieve.names import checked
-from voxsieve.search.index import Index, Speaker
-from voxsieve.speakers import enrolment
+from voxsieve.names import checked, checked_new
 from voxsieve.speakers.enrolment import Analysed
+from voxsieve.speakers.learning import Speaker
 from voxsieve_train.batch import skipping_bad
 from voxsieve_train.corpus import Clip, CorpusError
 
 Output = TypeVar("Output")
+_WithPieces = tuple[Analysed, list[Floats]]
 
 
 def _aside(text: str) -> None:
@@ -29,13 +30,37 @@ def _aside(text: str) -> None:
         note(text)
 
 
-def enrol(model: Model, clips: Sequence[Clip], jobs: int = -1, *, warn: bool = False) -> Iterator[Speaker]:
-    """The speakers, sorted by name. `warn` names the recordings that are clipped or of another person."""
-    nobody = Index.of(model, [])
-    for name, analysed in by_speaker(partial(enrolment.analyse, model), lambda one: one, clips, jobs):
-        for warning in enrolment_checks.warnings(nobody, name, analysed, None) if warn else ():
-            _aside(f"warning: {name}: {warning}")
-        yield Speaker(name, *enrolment.combine(model, analysed))
+def enrol(model: Model, clips: Sequence[Clip], jobs: int = -1) -> Iterator[Speaker]:
+    """The speakers, sorted by name. Every recording counts as its label says, as an evaluation needs."""
+    return enrol_with(Enroller(model), clips, jobs, check=False)
+
+
+def enrol_with(
+    enroller: Enroller, clips: Sequence[Clip], jobs: int = -1, *, check: bool
+) -> Iterator[Speaker]:
+    """`check` warns as a gallery does, and leaves out what is clearly another person's speech."""
+
+    def vet(name: str, outputs: list[_WithPieces]) -> list[_WithPieces]:
+        kept = _of_one_voice(enroller.model, checked_new(name), [one for one, _ in outputs])
+        return [output for output in outputs if output[0] in kept]
+
+    for name, outputs in by_speaker(
+        enroller.analyse, lambda out: out[0], clips, jobs, vet if check else None
+    ):
+        addition = enroller.addition(
+            [one for one, _ in outputs], [p for _, pieces in outputs for p in pieces]
+        )
+        yield addition.added_to(name, None)
+
+
+def _of_one_voice(model: Model, name: str, analysed: list[Analysed]) -> list[Analysed]:
+    while (found := enrolment_checks.other_voice(model, analysed))[1]:
+        for one in found[0]:
+            _aside(f"left out: {name}: {one.label} sounds like another person than the rest")
+        analysed = [one for one in analysed if one not in found[0]]
+    for warning in (*enrolment_checks.clipping(analysed), *enrolment_checks.doubts(found[0])):
+        _aside(f"warning: {name}: {warning}")
+    return analysed
 
 
 def by_speaker(
@@ -43,6 +68,7 @@ def by_speaker(
     analysed_in: Callable[[Output], Analysed],
     clips: Sequence[Clip],
     jobs: int,
+    vet: Callable[[str, list[Output]], list[Output]] | None = None,
 ) -> Iterator[tuple[str, list[Output]]]:
     """Each speaker's recordings, analysed. Whom a gallery would refuse is named and skipped."""
     clips, kept = sorted(clips, key=attrgetter("speaker")), 0
@@ -51,6 +77,7 @@ def by_speaker(
         outputs = [output for _, output in group]
         try:
             name = checked(speaker)
+            outputs = vet(name, outputs) if vet else outputs
             enrolment_checks.require_enough([analysed_in(output) for output in outputs])
         except (BadNameError, TooLittleSpeechError) as error:
             _aside(f"skipped: the speaker {speaker}: {error}")

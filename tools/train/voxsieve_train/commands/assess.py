@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from voxsieve.commands import add_command, console
+from voxsieve.commands import add_command, add_keeping_options, console
 from voxsieve.errors import OptionError
 from voxsieve_train.commands import sweep
 from voxsieve_train.commands.shared import (
@@ -32,6 +32,7 @@ def add_parsers(commands: Any) -> None:
     parser.add_argument("corpus", nargs="+", type=Path, metavar="CORPUS")
     parser.add_argument("--out", required=True, metavar="STEM", help="for `voxsieve import STEM.npz`")
     parser.add_argument("--model", default="default", help=_MODEL_HELP)
+    add_keeping_options(parser)
     add_run_options(parser)
 
     parser = add_command(commands, "evaluate", _evaluate, "measure how well a model works", gallery=False)
@@ -52,15 +53,15 @@ def add_parsers(commands: Any) -> None:
 
 def _enroll(args: argparse.Namespace) -> int:
     from voxsieve import model_file
+    from voxsieve.gallery.additions import Enroller
     from voxsieve.storage import export
     from voxsieve_train import bulk
     from voxsieve_train.corpus import read_corpora
 
     content = model_file.content_of(args.model)
-    speakers = bulk.enrol(
-        model_file.from_bytes(content, args.model), read_corpora(args.corpus), args.jobs, warn=True
-    )
-    count = export.write(args.out, content, speakers, replace=args.force)
+    enroller = Enroller(model_file.from_bytes(content, args.model), args.keep_audio)
+    speakers = bulk.enrol_with(enroller, read_corpora(args.corpus), args.jobs, check=True)
+    count = export.write(args.out, content, speakers, audio=args.keep_audio, replace=args.force)
     files = [str(path) for path in export.paths(args.out)]
     console.emit(
         args, {"speakers": count, "files": files}, f"enrolled {count} speakers in {' and '.join(files)}"

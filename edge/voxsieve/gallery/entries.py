@@ -1,0 +1,36 @@
+"""Between speakers as arrays and the bytes that a store holds. All of it runs inside a transaction."""
+
+import numpy as np
+
+from voxsieve.model.model import Model
+from voxsieve.speakers import kept_speech, template
+from voxsieve.speakers.bits import Layout
+from voxsieve.speakers.learning import Speaker
+from voxsieve.storage.database import Entry, Store
+
+
+def entry_of(speaker: Speaker) -> Entry:
+    return Entry(
+        round(float(speaker.template["speech_s"][0]), 2),
+        speaker.bits.tobytes(),
+        speaker.template.tobytes(),
+        b"" if speaker.sums is None else speaker.sums.tobytes(),
+        b"",
+        None if speaker.speech is None else kept_speech.packed(speaker.speech),
+    )
+
+
+def speaker_in(store: Store, model: Model, slot: int, speech: bool = False) -> Speaker:
+    entry = store.entry(slot, speech)
+    return Speaker(
+        store.name(slot),
+        np.frombuffer(entry.template, template.dtype(model)),
+        np.frombuffer(entry.bits, np.uint64),
+        np.frombuffer(entry.sums, np.float32).reshape(model.population.shape) if entry.sums else None,
+        None if entry.speech is None else kept_speech.unpacked(entry.speech),
+    )
+
+
+def make_room(store: Store, model: Model) -> None:
+    """Erase every template. Each speaker must then be put again, as that model enrols them."""
+    store.resize(8 * Layout.of(model).words, template.dtype(model).itemsize)

@@ -1,0 +1,85 @@
+"""A speaker as a gallery holds them, and how more speech is added to one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from voxsieve.arrays import Floats, Words
+from voxsieve.audio.samples import FRAMES_PER_S
+from voxsieve.model.gmm import Alignment
+from voxsieve.model.model import Model
+from voxsieve.model.statistics import Statistics
+from voxsieve.speakers import bits, template
+from voxsieve.speakers.template import Templates
+from voxsieve.speakers.voiceprint import Voiceprint
+
+MEMORY_S = 300.0  # All of a speaker's earlier speech weighs at most this much beside an addition.
+_FINE_LEVELS = 127
+_MOST_FRAMES = 2000
+_MOST_FRAME_WEIGHT = 2.0  # Neighbouring frames say nearly the same, so a scored one may stand for two.
+
+
+@dataclass(frozen=True, eq=False)
+class Speaker:
+    name: str
+    template: Templates  # An array of one.
+    bits: Words
+    # The statistics' sums, unrounded, once speech has been added. Rounding errors would pile up without them.
+    sums: Floats | None = None
+    speech: Sequence[bytes] | None = None  # Pieces of kept speech, compressed; None where they were not read.
+
+    def voiceprint(self, model: Model) -> Voiceprint:
+        stored = template.unpack(model, self.template[0])
+        if self.sums is None:
+            return stored
+        return replace(stored, statistics=Statistics(stored.statistics.counts, self.sums))
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """What a result keeps of its speech, so that `confirm` can learn from it."""
+
+    templates_id: str
+    voiceprint: Voiceprint
+    alignment: Alignment | None  # Only where the query used a lower order, whose statistics fit no template.
+
+    @classmethod
+    def of(cls, model: Model, voiceprint: Voiceprint, alignment: Alignment) -> "Lesson":
+        """`model` is the gallery's, at its full order."""
+        reduced = len(voiceprint.statistics.counts) != model.gmm.order
+        if reduced and len(alignment.frames) > _MOST_FRAMES:
+            alignment = alignment.thinned(_MOST_FRAMES)
+        return cls(model.templates_id, voiceprint, alignment if reduced else None)
+
+    def learnt(self, model: Model) -> Voiceprint:
+        v, statistics = self.voiceprint, self.voiceprint.statistics
+        if a := self.alignment:
+            statistics = Statistics.of(
+                model.gmm, model.gmm.align(a.frames, model.match.best_gaussians, a.weights)
+            )
+        weight = np.clip(FRAMES_PER_S * v.speech_s / statistics.counts.sum(), 1, _MOST_FRAME_WEIGHT)
+        return replace(v, statistics=statistics * weight)
+
+
+def extended(
+    model: Model, speaker: Speaker, added: Voiceprint, observations: Sequence[Floats] = ()
+) -> Speaker:
+    """The speaker with more speech. `observations` are supervectors of its parts, as `bits` takes them."""
+    earlier, relevance = speaker.voiceprint(model), model.match.relevance
+    whole = replace(_faded(earlier) + _faded(added), speech_s=earlier.speech_s + added.speech_s)
+    statistics = whole.statistics
+    observations = [*(observations or [added.statistics.supervector(relevance)])]
+    observations.append(earlier.statistics.supervector(relevance))
+    words = bits.of_speaker(
+        model, statistics.supervector(relevance), statistics.counts, whole.embedding, observations
+    )
+    return replace(
+        speaker, template=template.pack(model, whole, _FINE_LEVELS), bits=words, sums=statistics.sums
+    )
+
+
+def _faded(voiceprint: Voiceprint) -> Voiceprint:
+    share = min(1.0, MEMORY_S * FRAMES_PER_S / float(voiceprint.statistics.counts.sum() + 1e-9))
+    seconds = min(voiceprint.speech_s, MEMORY_S)
+    return replace(voiceprint, statistics=voiceprint.statistics * share, speech_s=seconds)
