@@ -70,7 +70,8 @@ def train(
             [{"params": others, "weight_decay": 0}, {"params": [classes]}], weight_decay=_DECAY, fused=True
         ),
     )
-    parts, done = (network, *optimisers), 0
+    parts: tuple[nn.Module | torch.optim.Optimizer, ...] = (network, *optimisers)
+    done = 0
     if checkpoint.exists():
         done, classes.data, states = torch.load(checkpoint, device)
         for part, state in zip(parts, states, strict=True):
