@@ -60,7 +60,7 @@ def _describe(value: Any, names: tuple[str, ...], seen: set[object]) -> Iterator
     if type(value) in _PLAIN:
         yield value
     elif isinstance(value, Dispatcher):
-        yield value.__module__, value.__name__
+        yield value.py_func.__module__, value.py_func.__name__
         if value not in seen:
             seen.add(value)
             yield from _describe([value.targetoptions, value.locals, value.py_func], (), seen)
