@@ -45,5 +45,9 @@ class EmptyGalleryError(GalleryError):
     """A query was put to a gallery that holds nobody."""
 
 
+class ImpossibleChangeError(GalleryError):
+    """There is nothing to undo, the new name is taken, or the result to confirm is not this gallery's."""
+
+
 class ModelChangedError(GalleryError):
     """The gallery got another model while a call was under way. Nothing was changed."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from voxsieve.arrays import Floats
 from voxsieve.audio.samples import RATE, Audio, to_mono
-from voxsieve.errors import GalleryError, OptionError, TooLittleSpeechError
+from voxsieve.errors import ImpossibleChangeError, OptionError, TooLittleSpeechError
 from voxsieve.model.model import Model
 from voxsieve.results import Result
 from voxsieve.speakers import enrolment, kept_speech, learning
@@ -76,7 +76,9 @@ def confirmed(model: Model, speaker: Speaker, result: Result) -> Speaker:
         raise TooLittleSpeechError("that query held several voices, and none alone to learn from")
     lesson = getattr(result, "lesson", None)
     if lesson is None or lesson.templates_id != model.templates_id:
-        raise GalleryError("that result is not from a query to this gallery, with the model that it has now")
+        raise ImpossibleChangeError(
+            "that result is not from a query to this gallery, with the model that it has now"
+        )
     return learning.extended(model, speaker, lesson.learnt(model))
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from voxsieve.audio.decode import read_demo
 from voxsieve.audio.samples import Audio, to_mono
 from voxsieve.audio.sources import Source, as_audio, each_audio
-from voxsieve.errors import GalleryError, ModelChangedError
+from voxsieve.errors import GalleryError, ImpossibleChangeError, ModelChangedError
 from voxsieve.names import checked, checked_new
 from voxsieve.options import STRANGER_RATE, QueryOptions
 from voxsieve.results import BenchReport, Enrolment, Result, SiteReport
@@ -192,7 +192,7 @@ class Gallery:
         """Take back a speaker's last `enroll` or `confirm`. If it was their first, they are removed."""
         with self._lock, self._store.writing():
             if not self._store.undo(self._store.slot_of(checked(name))):
-                raise GalleryError(
+                raise ImpossibleChangeError(
                     f"there is nothing to undo for {name!r}: only the last enroll or confirm can be undone"
                 )
 
@@ -200,7 +200,9 @@ class Gallery:
         with self._lock, self._store.writing():
             slot = self._store.slot_of(checked(old))
             if self._store.find(new := checked_new(new)) not in (None, slot):
-                raise GalleryError(f"{new!r} is enrolled already; if the two are one person, merge them")
+                raise ImpossibleChangeError(
+                    f"{new!r} is enrolled already; if the two are one person, merge them"
+                )
             self._store.rename(slot, new)
 
     def merge(self, source: str, target: str) -> Enrolment:
