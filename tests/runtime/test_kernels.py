@@ -13,7 +13,7 @@ from voxsieve.model.nap import NapBasis, inner_products
 from voxsieve.model.statistics import Statistics
 from voxsieve.search import prescreen
 from voxsieve.search.llr import llr
-from voxsieve.speakers import quality
+from voxsieve.speakers import bits, quality
 from voxsieve.speakers.bits import Layout
 
 SHAPES = [(16, 39, 1), (21, 5, 17), (64, 48, 100)]  # Order, dimensions, frames.
@@ -110,6 +110,18 @@ def test_matrix_products(rng, rows):
     np.testing.assert_allclose(linalg.project(codes, vector), codes @ vector, atol=1e-3)
 
 
+def test_order_statistics_equal_a_sort(rng):
+    (values,) = floats(np.r_[0, 0, 1e-42, 3, 3, 1e30, np.inf, rng.exponential(size=94)])
+    assert [linalg.nth_smallest(values, n) for n in range(len(values))] == np.sort(values).tolist()
+
+
+@pytest.mark.parametrize("length", [5, 64, 200])
+def test_bits_are_packed_as_numpy_packs_them(rng, length):
+    (values,) = floats(rng.integers(-2, 3, length))
+    expected = np.packbits(np.pad(values >= 1, (0, -length % 64)), bitorder="little")
+    assert bits._at_least(values, 1.0).tobytes() == expected.tobytes()
+
+
 @pytest.mark.parametrize("weighs_frames", [False, True])
 def test_pooling_and_projection(rng, weighs_frames):
     frames, centres, scales, bias = floats(
@@ -121,7 +133,8 @@ def test_pooling_and_projection(rng, weighs_frames):
     n = shares.sum(axis=0)[:, None]
     pooled = (shares.T @ frames[:, 16:48] - n * centres) / (n + 0.5 * n.mean())
     counts, sums, found = embedder._pool(frames, 16, 32)
-    unit, norm = embedder._embedding(counts, sums, 0.5, centres, projection, scales, bias)
+    unit = linalg.project(projection, embedder._residuals(counts, sums, 0.5, centres))
+    norm = embedder._normalise(unit, scales, bias)
     np.testing.assert_allclose(found, talker[:, 0], atol=1e-6)
     np.testing.assert_allclose(unit * np.exp(norm), projection @ pooled.ravel() * scales + bias, atol=0.05)
 
@@ -135,7 +148,9 @@ def test_only_frames_between_two_outputs_of_the_talker_are_kept():
 def test_the_cohort_score_is_the_mean_of_the_nearest_cosines(rng):
     cohort, (vector,) = rng.integers(-127, 128, (64, 16), np.int8), floats(rng.normal(size=16))
     expected = np.sort(cohort / 127 @ vector / np.linalg.norm(vector))[-16:].mean()
-    assert quality._cohort_score(cohort, vector, 16) == pytest.approx(expected, abs=1e-4)
+    assert quality._cohort_score(linalg.project(cohort, vector), vector, 16) == pytest.approx(
+        expected, abs=1e-4
+    )
 
 
 def filled_screen(rng, layout, speakers):
@@ -151,10 +166,10 @@ def filled_screen(rng, layout, speakers):
 @pytest.mark.parametrize("masks_up_to", [10, 100])
 def test_the_prescreen_counts_masked_agreements(rng, monkeypatch, code_words, masks_up_to):
     monkeypatch.setattr(prescreen, "MASKS_UP_TO", masks_up_to)
-    screen, probe, (codes, bits, masks) = filled_screen(rng, Layout(code_words, 37), 50)
+    screen, probe, (codes, signs, masks) = filled_screen(rng, Layout(code_words, 37), 50)
 
     def plain(both):
-        agreement = (both * (1 - 2 * (bits[0] ^ bits[1:]))).sum(axis=1) / masks[0].sum()
+        agreement = (both * (1 - 2 * (signs[0] ^ signs[1:]))).sum(axis=1) / masks[0].sum()
         return agreement + 0.35 * (1 - 2 * (codes[0] ^ codes[1:])).sum(axis=1) / 512
 
     masked = plain(masks[0] * masks[1:])

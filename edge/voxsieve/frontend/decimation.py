@@ -8,6 +8,8 @@ import numpy as np
 from voxsieve.arrays import Floats, Indices, spread
 from voxsieve.errors import OptionError
 from voxsieve.kernels.jit import kernel
+from voxsieve.kernels.memory import empty, zeros
+from voxsieve.kernels.simd import LANES, load, store
 
 _ENOUGH = 160  # Frames. Beside an embedder, every second frame beyond these adds next to nothing.
 
@@ -26,14 +28,15 @@ class Decimation:
 
         `precisions` weighs the dimensions in the variable rate's distance.
         """
-        frames, runs = np.ascontiguousarray(frames[:: self.step]), None
+        runs = None
+        if self.step > 1:
+            frames = frames[:: self.step].copy()
         if self.threshold is not None:
             kept = _changes(frames, precisions, self.threshold**2)
             frames, runs = frames[kept], np.diff(kept, append=len(frames))
         most = min(self.most, max(_ENOUGH, len(frames) // 2)) if self.automatic and embedder else self.most
         if most < len(frames):
-            kept = spread(most, len(frames))
-            frames, runs = frames[kept], None if runs is None else runs[kept]
+            frames, runs = _spread(frames, most), None if runs is None else runs[spread(most, len(frames))]
         return frames, None if runs is None else (runs / runs.mean()).astype(np.float32)
 
 
@@ -55,14 +58,25 @@ def parse(text: str | None) -> Decimation:
 
 
 @kernel
+def _spread(frames: Floats, count: int) -> Floats:
+    """`frames[spread(count, len(frames))]`, which takes NumPy several times as long."""
+    result = empty((count, frames.shape[1]), np.float32)
+    for i in range(count):
+        for column in range(0, frames.shape[1], LANES):
+            store(result, (i, column), load(frames, ((len(frames) // 2 + i * len(frames)) // count, column)))
+    return result
+
+
+@kernel
 def _changes(frames: Floats, precisions: Floats, threshold: float) -> Indices:
     """The first frame, and each whose weighted squared distance from the last kept passes `threshold`."""
-    kept = np.zeros(len(frames), np.intp)
+    kept = zeros((len(frames),), np.intp)
     count = 1
     for t in range(1, len(frames)):
         distance = np.float32(0)
         for d in range(len(precisions)):
-            distance += precisions[d] * (frames[t, d] - frames[kept[count - 1], d]) ** 2
+            change = frames[t, d] - frames[kept[count - 1], d]
+            distance += precisions[d] * change * change
         if distance > threshold:
             kept[count] = t
             count += 1

@@ -9,7 +9,8 @@ from voxsieve.frontend.spectrum import BIN_HZ, FilterBank, triangles
 from voxsieve.frontend.vad import Speech, Vad
 from voxsieve.kernels.jit import kernel
 from voxsieve.kernels.linalg import mean_of, product
-from voxsieve.kernels.simd import LANES, load, log, splat, store
+from voxsieve.kernels.memory import empty, zeros
+from voxsieve.kernels.simd import LANES, load, log, splat, sqrt, store
 from voxsieve.settings import FrontEndSettings
 
 
@@ -48,7 +49,7 @@ class FrontEnd:
     def log_powers(self, samples: Floats) -> tuple[Floats, Speech]:
         """Every frame's log band powers over the floor, and the frames that hold speech."""
         powers = self.bank.powers(samples)
-        speech = self._vad(powers[:, self.settings.filters + 1])
+        speech = self._vad(powers, self.settings.filters + 1)
         if speech.seconds:
             _log_over_floor(powers, speech.peak * 10 ** (self.settings.floor_db / 10))
         return powers, speech
@@ -63,15 +64,16 @@ class FrontEnd:
         Only the level is removed. The long-term spectrum says much about a voice, and training under
         random microphones teaches the embedder which part of it to trust.
         """
-        return _levelled(logs, frames, self._first_band, self.settings.embedder_half_hops)
+        means = _means(logs, frames, self._first_band, logs.shape[1])
+        return _levelled(logs, frames, self._first_band, self.settings.embedder_half_hops, means)
 
     def normalised_cepstra(self, logs: Floats, frames: Indices) -> tuple[Floats, tuple[float, float]]:
         """The GMM's input for the chosen frames, and the log spreads that the cepstra and deltas had."""
         s, raw = self.settings, self.cepstra(logs, frames)
-        deviations = _centre(raw, s.normalisation == "variance")
+        spreads = _centre(raw, s.normalisation == "variance", s.cepstra, s.cepstra + s.energy)
         if s.normalisation == "warp":
             raw = _warped(raw, _normal_quantiles(min(len(raw), s.warp_frames)), s.dimensions)
-        return raw, _spreads(deviations, s.cepstra, s.cepstra + s.energy)
+        return raw, spreads
 
     def ltas(self, logs: Floats, frames: Indices) -> Floats:
         """The long-term average spectrum of the chosen frames: each filter's mean log power."""
@@ -90,40 +92,41 @@ def _normal_quantiles(count: int) -> Floats:
 
 @kernel
 def _log_over_floor(powers: Floats, floor: float) -> None:
-    flat = powers.reshape(-1)
-    for i in range(0, len(flat), LANES):
-        store(flat, (i,), log(load(flat, (i,)) * splat(1 / floor) + splat(1.0)))
+    for i in range(0, powers.size, LANES):
+        store(powers, (0, i), log(load(powers, (0, i)) * splat(1 / floor) + splat(1.0)))
 
 
 @kernel
 def _along_time(rows: Floats, taps: Floats, frames: Indices) -> Floats:
     """Filter each column with its taps, at `frames` only. The first and last rows repeat outwards."""
-    result = np.empty((len(frames), rows.shape[1]), np.float32)
+    result, near = empty((len(frames), rows.shape[1]), np.float32), empty((len(taps),), np.intp)
     for i in range(len(frames)):
+        for tap in range(len(taps)):
+            near[tap] = min(max(frames[i] + tap - len(taps) // 2, 0), len(rows) - 1)
         for column in range(0, rows.shape[1], LANES):
             summed = splat(0.0)
             for tap in range(len(taps)):
-                row = min(max(frames[i] + tap - len(taps) // 2, 0), len(rows) - 1)
-                summed = summed + load(rows, (row, column)) * load(taps, (tap, column))
+                summed = summed + load(rows, (near[tap], column)) * load(taps, (tap, column))
             store(result, (i, column), summed)
     return result
 
 
 @kernel
 def _means(rows: Floats, frames: Indices, start: int, stop: int) -> Floats:
-    means = np.zeros(stop - start, np.float32)
-    share = splat(1 / max(len(frames), 1))
-    for frame in frames:
-        for column in range(0, stop - start, LANES):
-            store(means, (column,), load(means, (column,)) + load(rows, (frame, start + column)) * share)
+    means = zeros((stop - start,), np.float32)
+    for column in range(0, stop - start if len(frames) else 0, LANES):
+        summed = splat(0.0)
+        for i in range(len(frames)):
+            summed = summed + load(rows, (frames[i], start + column))
+        store(means, (column,), summed * splat(1 / len(frames)))
     return means
 
 
 @kernel
-def _levelled(rows: Floats, frames: Indices, start: int, half_hops: int) -> Floats:
-    """`rows[frames, start:]` less its overall mean, at every `half_hops / 2` frames by interpolation."""
-    result = np.empty(((2 * len(frames) - 2) // half_hops + 1, rows.shape[1] - start), np.float32)
-    level = splat(mean_of(_means(rows, frames, start, rows.shape[1])))
+def _levelled(rows: Floats, frames: Indices, start: int, half_hops: int, means: Floats) -> Floats:
+    """`rows[frames, start:]` less the mean of `means`, at every `half_hops / 2` frames by interpolation."""
+    result = empty(((2 * len(frames) - 2) // half_hops + 1, rows.shape[1] - start), np.float32)
+    level = splat(mean_of(means))
     for i in range(len(result)):
         before, after = frames[i * half_hops // 2], frames[(i * half_hops + 1) // 2]
         for column in range(0, result.shape[1], LANES):
@@ -133,29 +136,25 @@ def _levelled(rows: Floats, frames: Indices, start: int, half_hops: int) -> Floa
 
 
 @kernel
-def _centre(rows: Floats, unit_variance: bool) -> Floats:
-    """Subtract each column's mean in place, and divide by its deviation if asked. Return the deviations."""
-    means = _means(rows, np.arange(len(rows)), 0, rows.shape[1])
-    squares = np.zeros(rows.shape[1], np.float32)
-    for i in range(len(rows)):
-        for column in range(0, rows.shape[1], LANES):
-            centred = load(rows, (i, column)) - load(means, (column,))
-            store(rows, (i, column), centred)
-            store(squares, (column,), load(squares, (column,)) + centred * centred)
-    deviations = np.sqrt(squares / np.float32(max(len(rows), 1)) + np.float32(1e-8))
-    if unit_variance:
-        scales = np.float32(1) / deviations
+def _centre(rows: Floats, unit_variance: bool, cepstra: int, first_delta: int) -> tuple[float, float]:
+    """Subtract each column's mean in place, and divide by its deviation if asked.
+
+    Returns the mean log deviation of the cepstra and of their deltas. Noise and echoes lower both.
+    """
+    logs, share = empty((rows.shape[1],), np.float32), splat(1 / max(len(rows), 1))
+    for column in range(0, rows.shape[1], LANES):
+        mean = square = splat(0.0)
         for i in range(len(rows)):
-            for column in range(0, rows.shape[1], LANES):
-                store(rows, (i, column), load(rows, (i, column)) * load(scales, (column,)))
-    return deviations
-
-
-@kernel
-def _spreads(deviations: Floats, cepstra: int, first_delta: int) -> tuple[float, float]:
-    """The mean log deviation of the cepstra and of their deltas. Noise and echoes lower both."""
-    deltas = deviations[first_delta : first_delta + cepstra]
-    return float(mean_of(np.log(deviations[:cepstra]))), float(mean_of(np.log(deltas)))
+            mean = mean + load(rows, (i, column))
+        mean = mean * share
+        for i in range(len(rows)):
+            square = square + (load(rows, (i, column)) - mean) * (load(rows, (i, column)) - mean)
+        deviation = sqrt(square * share + splat(1e-8))
+        store(logs, (column,), log(deviation))
+        scale = splat(1.0) / deviation if unit_variance else splat(1.0)
+        for i in range(len(rows)):
+            store(rows, (i, column), (load(rows, (i, column)) - mean) * scale)
+    return float(mean_of(logs[:cepstra])), float(mean_of(logs[first_delta : first_delta + cepstra]))
 
 
 @kernel

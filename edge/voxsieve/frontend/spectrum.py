@@ -12,6 +12,7 @@ import numpy as np
 from voxsieve.arrays import Floats, Indices, padded
 from voxsieve.audio.samples import HOP, RATE
 from voxsieve.kernels.jit import inline, kernel
+from voxsieve.kernels.memory import empty
 from voxsieve.kernels.simd import LANES, load, splat, store, transpose
 
 FFT_SIZE = 512
@@ -76,18 +77,21 @@ def _frame(samples: Floats, first: int, rows: int, window: Floats, emphasis: flo
 
 
 @inline
-def _put(z: Floats, row: int, real: Floats, imaginary: Floats, turn: int) -> None:
-    cos, sin = splat(_TWIDDLES[np.uintp(turn), 0]), splat(_TWIDDLES[np.uintp(turn), 1])
-    store(z, (row, 0), real * cos - imaginary * sin)
-    store(z, (row + 1, 0), real * sin + imaginary * cos)
+def _put(z: Floats, row: int, real: Floats, imaginary: Floats, turn: int, turned: bool) -> None:
+    if turned:
+        cos, sin = splat(_TWIDDLES[np.uintp(turn), 0]), splat(_TWIDDLES[np.uintp(turn), 1])
+        real, imaginary = real * cos - imaginary * sin, real * sin + imaginary * cos
+    store(z, (row, 0), real)
+    store(z, (row + 1, 0), imaginary)
 
 
 @inline
 def _radix4_pass(z: Floats, gap: int) -> None:
     """One decimation-in-frequency pass over complex values stored as pairs of rows, `gap` rows apart."""
-    for block in range(0, FFT_SIZE, 4 * gap):
-        for offset in range(0, gap, 2):
-            a, turn = block + offset, offset * (FFT_SIZE // (4 * gap))
+    turned = gap > 2  # The last pass has no twiddles.
+    for offset in range(0, gap, 2):
+        turn = offset * (FFT_SIZE // (4 * gap))
+        for a in range(offset, FFT_SIZE, 4 * gap):
             b, c, d = a + gap, a + 2 * gap, a + 3 * gap
             ar, ai, cr, ci = load(z, (a, 0)), load(z, (a + 1, 0)), load(z, (c, 0)), load(z, (c + 1, 0))
             pr, pi, mr, mi = ar + cr, ai + ci, ar - cr, ai - ci
@@ -95,14 +99,14 @@ def _radix4_pass(z: Floats, gap: int) -> None:
             qr, qi, nr, ni = br + dr, bi + di, br - dr, bi - di
             store(z, (a, 0), pr + qr)
             store(z, (a + 1, 0), pi + qi)
-            _put(z, b, mr + ni, mi - nr, turn)
-            _put(z, c, pr - qr, pi - qi, 2 * turn)
-            _put(z, d, mr - ni, mi + nr, 3 * turn)
+            _put(z, b, mr + ni, mi - nr, turn, turned)
+            _put(z, c, pr - qr, pi - qi, 2 * turn, turned)
+            _put(z, d, mr - ni, mi + nr, 3 * turn, turned)
 
 
 @inline
 def _real_power(z: Floats, power: Floats) -> None:
-    """The power spectrum of the real frames, from the half-length complex transform in `z`."""
+    """Four times the power spectrum of the real frames, from the half-length complex transform in `z`."""
     for k in range(_HALF // 2 + 1):
         a, b = 2 * _DIGIT_REVERSED[k], 2 * _DIGIT_REVERSED[(_HALF - k) & (_HALF - 1)]
         ar, ai, br, bi = load(z, (a, 0)), load(z, (a + 1, 0)), load(z, (b, 0)), load(z, (b + 1, 0))
@@ -110,26 +114,27 @@ def _real_power(z: Floats, power: Floats) -> None:
         cos, sin = splat(_TWIDDLES[k, 0]), splat(_TWIDDLES[k, 1])
         tr, ti = odd_r * cos - odd_i * sin, odd_r * sin + odd_i * cos
         ur, ui, vr, vi = even_r + tr, even_i + ti, even_r - tr, even_i - ti
-        store(power, (k, 0), (ur * ur + ui * ui) * splat(0.25))
-        store(power, (_HALF - k, 0), (vr * vr + vi * vi) * splat(0.25))
+        store(power, (k, 0), ur * ur + ui * ui)
+        store(power, (_HALF - k, 0), vr * vr + vi * vi)
 
 
 @kernel
 def _powers(samples: Floats, window: Floats, emphasis: float, weights: Floats, spans: Indices) -> Floats:
-    frames = max(0, (len(samples) - len(window)) // HOP + 1)
-    result = np.empty((frames + LANES, len(weights)), np.float32)
-    z = np.empty((FFT_SIZE, LANES), np.float32)
-    power = np.empty((_HALF + 1, LANES), np.float32)
+    frames = (len(samples) - len(window)) // HOP + 1 if len(samples) >= len(window) else 0
+    result = empty((frames + LANES, len(weights)), np.float32)
+    z, power = empty((FFT_SIZE, LANES), np.float32), empty((_HALF + 1, LANES), np.float32)
     for first in range(0, frames, LANES):
         _frame(samples, first, frames - first, window, emphasis, z)
-        for gap in (128, 32, 8, 2):
-            _radix4_pass(z, gap)
+        _radix4_pass(z, 128)  # Written out, so that each gap is a constant.
+        _radix4_pass(z, 32)
+        _radix4_pass(z, 8)
+        _radix4_pass(z, 2)
         _real_power(z, power)
         for group in range(0, len(weights), LANES):
             for band in range(group, group + LANES):
                 summed = splat(0.0)
                 for k in range(np.uintp(spans[band, 0]), np.uintp(spans[band, 1])):
                     summed = summed + load(power, (k, 0)) * splat(weights[np.uintp(band), k])
-                store(z, (band - group, 0), summed)
+                store(z, (band - group, 0), summed * splat(0.25))
             transpose(z, (0, 0), LANES, LANES, result, (first, group))
     return result[:frames]

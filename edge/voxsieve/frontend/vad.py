@@ -8,6 +8,8 @@ from voxsieve.arrays import Floats, Indices
 from voxsieve.audio.samples import FRAMES_PER_S
 from voxsieve.frontend.spectrum import BIN_HZ
 from voxsieve.kernels.jit import kernel
+from voxsieve.kernels.linalg import nth_smallest
+from voxsieve.kernels.memory import empty
 from voxsieve.settings import VadSettings
 
 _FAINTEST = 1e-9  # A power below the rounding noise of 16-bit samples.
@@ -35,17 +37,16 @@ class Vad:
         ratios = 10 ** (np.array([*over_noise, *under_peak]) / 10)
         self._rules = ratios, s.peak_frames, s.noise_percentile, s.reach_frames, float(s.faint_share)
 
-    def __call__(self, levels: Floats) -> Speech:
-        """Find the speech, from each frame's power in `filter`."""
-        levels = levels.copy()
-        frames, counted, peak, snr = _detect(levels, np.sort(levels), *self._rules)
+    def __call__(self, powers: Floats, column: int) -> Speech:
+        """Find the speech. That column of `powers` holds each frame's power in `filter`."""
+        frames, counted, peak, snr = _detect(powers, column, *self._rules)
         return Speech(frames, counted / FRAMES_PER_S, peak, snr) if len(frames) else _NONE
 
 
 @kernel
 def _detect(
-    levels: Floats,
-    ordered: Floats,
+    powers: Floats,
+    column: int,
     ratios: Floats,
     peak_frames: int,
     percentile: int,
@@ -54,14 +55,17 @@ def _detect(
 ) -> tuple[Indices, float, float, float]:
     steady, clear_over_noise, faint_over_noise = ratios[0], ratios[1], ratios[2]
     click, silence, clear_under_peak, faint_under_peak = ratios[3], ratios[4], ratios[5], ratios[6]
-    frames = np.empty(len(levels), np.intp)
-    peak = float(ordered[-min(peak_frames, len(levels) // 2 + 1)]) if len(levels) else 0.0
+    frames, levels = empty((len(powers),), np.intp), empty((len(powers),), np.float32)
+    for t in range(len(powers)):
+        levels[t] = powers[t, column]
+    loudest = min(peak_frames, len(levels) // 2 + 1)
+    peak = float(nth_smallest(levels, len(levels) - loudest)) if len(levels) else 0.0
     if peak < _FAINTEST:
         return frames[:0], 0.0, peak, 0.0
     silent = 0
-    while ordered[silent] < peak * silence:
-        silent += 1
-    noise = ordered[silent + (len(levels) - silent) * percentile // 100]
+    for t in range(len(levels)):
+        silent += levels[t] < peak * silence
+    noise = float(nth_smallest(levels, silent + (len(levels) - silent) * percentile // 100))
     if peak < noise * steady:
         return frames[:0], 0.0, peak, 0.0
     clear = max(peak * clear_under_peak, min(noise * clear_over_noise, np.sqrt(noise * peak)))

@@ -24,5 +24,4 @@ def warm(model: Model) -> None:
         speaker = Speaker("", *enrolment.combine(model, [enrolment.analyse(model, audio)]))
         index = Index.of(model, [speaker] * 3)
         index.screen.reserve(FINALISTS + 1)  # As in a large gallery.
-        for shortlist in (1, 2):  # An array of one template has another type for numba than a longer one.
-            query.decide(query.compare(index, probe, shortlist), probe)
+        query.decide(query.compare(index, probe, 2), probe)

@@ -10,10 +10,11 @@ from collections.abc import Callable
 from functools import cache, cached_property
 from typing import Any, TypeVar, cast
 
-from llvmlite.binding import add_symbol
+from llvmlite.binding import add_symbol, get_host_cpu_name
 from numba import njit
 from numba.core import config, serialize
 from numba.core.caching import NullCache
+from numba.core.codegen import get_host_cpu_features
 from numba.core.compiler import CompileResult
 from numba.core.runtime import _nrt_python
 
@@ -22,7 +23,16 @@ from voxsieve.kernels.cache import KernelFiles, Key
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz", "arcp"}}
+# What kernels are compiled for: this machine, unless numba's settings name another.
+CPU_NAME: str = config.CPU_NAME or get_host_cpu_name()
+CPU_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"contract", "reassoc", "nsz", "arcp"},
+    "no_cfunc_wrapper": True,
+}
 
 
 @cache

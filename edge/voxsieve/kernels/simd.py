@@ -12,12 +12,11 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from voxsieve.kernels.jit import inline
+from voxsieve.kernels.jit import CPU_FEATURES, inline
 
-LANES = 16 if "+avx512f" in get_host_cpu_features() else 8
+LANES = 16 if "+avx512f" in CPU_FEATURES else 8
 
 _INT = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -39,7 +38,7 @@ class _VectorModel(models.PrimitiveModel):
 _vector = _VectorType()
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def address_of(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """The address of `args[0][args[1]]`, where the index is a tuple."""
     array_type, index_type = signature.args[:2]
     index = [
@@ -71,26 +70,31 @@ def _call(builder: Any, name: str, result: Any, *args: Any, flags: tuple[str, ..
 
 @intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
-    """`LANES` values of a float32 or int8 array, from `array[index]` on."""
+    """`LANES` values of a float32, int8 or int16 array, from `array[index]` on."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, signature, args)
-        if array.dtype == types.int8:
-            return builder.sitofp(_read(builder, address, ir.VectorType(ir.IntType(8), LANES)), _FLOATS)
-        return _read(builder, address)
+        address = address_of(context, builder, signature, args)
+        if array.dtype == types.float32:
+            return _read(builder, address)
+        whole = ir.VectorType(ir.IntType(array.dtype.bitwidth), LANES)
+        return builder.sitofp(_read(builder, address, whole), _FLOATS)
 
-    return (_vector(array, index), generate) if array.dtype in (types.float32, types.int8) else None
+    known = array.dtype in (types.float32, types.int8, types.int16)
+    return (_vector(array, index), generate) if known else None
 
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
-    """Write a vector into a float32 array, from `array[index]` on."""
+    """Write a vector from `array[index]` on. An int16 array takes only whole numbers that fit it."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, signature, args)
-        builder.store(args[2], builder.bitcast(address, _FLOATS.as_pointer()), align=1)
+        address, vector = address_of(context, builder, signature, args), args[2]
+        if array.dtype == types.int16:
+            vector = builder.fptosi(vector, ir.VectorType(ir.IntType(16), LANES))
+        builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=1)
 
-    return (types.none(array, index, value), generate) if array.dtype == types.float32 else None
+    known = array.dtype in (types.float32, types.int16)
+    return (types.none(array, index, value), generate) if known else None
 
 
 @intrinsic
@@ -101,6 +105,16 @@ def splat(typing: Any, scalar: Any) -> Any:
         return _spread(builder, context.cast(builder, args[0], scalar, types.float32))
 
     return _vector(scalar), generate
+
+
+@intrinsic
+def everywhere(typing: Any, array: Any, index: Any) -> Any:
+    """`splat(array[index])`, without the test for a negative index."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _spread(builder, builder.load(address_of(context, builder, signature, args)))
+
+    return (_vector(array, index), generate) if array.dtype == types.float32 else None
 
 
 @intrinsic
@@ -125,9 +139,29 @@ def where_greater(typing: Any, left: Any, right: Any, chosen: Any, other: Any) -
 
 
 @intrinsic
+def at_least(typing: Any, left: Any, right: Any) -> Any:
+    """A whole number with a bit set for each lane where `left >= right`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(
+            builder.bitcast(builder.fcmp_ordered(">=", *args), ir.IntType(LANES)), ir.IntType(64)
+        )
+
+    return types.int64(left, right), generate
+
+
+@intrinsic
 def popcount(typing: Any, word: Any) -> Any:
     """The number of set bits. Loops over it vectorise to `vpopcntq` and to NEON `cnt`."""
     return types.int64(types.uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def float_of_bits(typing: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], ir.FloatType())
+
+    return types.float32(types.int32), generate
 
 
 @intrinsic
@@ -139,7 +173,7 @@ def transpose(typing: Any, source: Any, index: Any, step: Any, rows: Any, target
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        start = _address(context, builder, signature, args)
+        start = address_of(context, builder, signature, args)
         size = args[3].type
         last = builder.sub(args[3], size(1))
         block = []
@@ -150,7 +184,7 @@ def transpose(typing: Any, source: Any, index: Any, step: Any, rows: Any, target
         zips = [[base + i // 2 + LANES * (i % 2) for i in range(LANES)] for base in (0, half)]
         for _ in range(half.bit_length()):
             block = [_shuffle(builder, block[i], block[i + half], z) for i in range(half) for z in zips]
-        corner = _address(context, builder, types.none(target, at), args[4:])
+        corner = address_of(context, builder, types.none(target, at), args[4:])
         width = builder.extract_value(context.make_array(target)(context, builder, args[4]).shape, 1)
         for i, vector in enumerate(block):
             address = builder.gep(corner, [builder.mul(size(i), width)])
@@ -186,29 +220,42 @@ def _whole_power(typing: Any, vector: Any) -> Any:
     return types.UniTuple(_vector, 2)(vector), generate
 
 
-def _define(operation: Callable[..., Any], instruction: str) -> None:
+def _unary(name: str) -> Any:
     @intrinsic
-    def apply(typing: Any, left: Any, right: Any) -> Any:
+    def apply(typing: Any, vector: Any) -> Any:
+        return _vector(vector), lambda context, builder, signature, args: _call(builder, name, _FLOATS, *args)
+
+    return apply
+
+
+def _extreme(name: str) -> Any:
+    @intrinsic
+    def choose(typing: Any, left: Any, right: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return getattr(builder, instruction)(*args, flags=_FUSE)
+            return _call(builder, name, _FLOATS, *args, flags=("nnan", "nsz"))
 
         return _vector(left, right), generate
 
-    def choose(left, right):  # type: ignore[no-untyped-def]  # numba wants the lambda's exact signature.
-        return (lambda left, right: apply(left, right)) if left == right == _vector else None
+    return choose
 
-    overload(operation, jit_options={"forceinline": True})(choose)
+
+rounded, sqrt = _unary("rint"), _unary("sqrt")
+maximum, minimum = _extreme("maxnum"), _extreme("minnum")  # Of values that are not NaN.
+
+
+def _define(operation: Callable[..., Any], instruction: str) -> None:
+    type_callable(operation)(
+        lambda context: lambda left, right: _vector if left == right == _vector else None
+    )
+    lower_builtin(operation, _VectorType, _VectorType)(
+        lambda context, builder, signature, args: getattr(builder, instruction)(*args, flags=_FUSE)
+    )
 
 
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
-
-
-@inline
-def maximum(a: Any, b: Any) -> Any:
-    return where_greater(a, b, a, b)
 
 
 @inline
@@ -227,7 +274,7 @@ def log(x: Any) -> Any:
 @inline
 def exp(x: Any) -> Any:
     """e**x within a relative 1e-5, with x held to ±60."""
-    x = maximum(where_greater(x, splat(60.0), splat(60.0), x), splat(-60.0))
+    x = maximum(minimum(x, splat(60.0)), splat(-60.0))
     power, r = _whole_power(x * splat(1.44269504))
     high = splat(0.24160436) + r * (splat(0.051744998) + r * splat(0.013670309))
     return power * (splat(1.0000035) + r * (splat(0.69297292) + r * high))

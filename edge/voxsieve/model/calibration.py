@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from voxsieve.arrays import Floats, Indices
 from voxsieve.kernels.jit import kernel
 from voxsieve.kernels.linalg import dot
+from voxsieve.kernels.memory import empty, zeros
 from voxsieve.settings import DecisionSettings
 
 SCORES = ("llr", "supervector", "embedding")
@@ -86,7 +87,7 @@ class Calibration:
 
 @kernel
 def _scores(features: Floats, weights: Floats, limits: Floats) -> Floats:
-    result = np.empty(len(features), np.float32)
+    result = empty((len(features),), np.float32)
     for i in range(len(features)):
         score = np.float64(weights[-1])
         for j in range(features.shape[1]):
@@ -99,7 +100,7 @@ def _scores(features: Floats, weights: Floats, limits: Floats) -> Floats:
 def _contexts(
     features: Floats, rankings: NDArray[np.intp], limits: Floats, most: int, speakers: int
 ) -> Floats:
-    contexts = np.zeros((len(rankings), len(CONTEXT)), np.float32)
+    contexts = zeros((len(rankings), len(CONTEXT)), np.float32)
     runners_up = min(rankings.shape[1] - 1, most)
     for q in range(len(rankings)):
         for rank in range(1 + runners_up):
@@ -116,7 +117,7 @@ def _contexts(
 
 @kernel
 def _margins(contexts: Floats, tests: Floats, threshold: float) -> Floats:
-    margins = np.empty(len(contexts), np.float32)
+    margins = empty((len(contexts),), np.float32)
     for q in range(len(contexts)):
         least = dot(tests[0], contexts[q])
         for test in range(1, len(tests)):

@@ -1,45 +1,17 @@
-"""The small neural network: int8 frame layers on LiteRT, pooling around learned centres, a projection."""
+"""The small neural network: int8 frame layers, pooling around learned centres, a projection."""
 
-import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from voxsieve.arrays import Bytes, Floats, padded
-from voxsieve.errors import FormatError
 from voxsieve.kernels.jit import kernel
 from voxsieve.kernels.linalg import mean_of, project
+from voxsieve.kernels.memory import empty, zeros
 from voxsieve.kernels.simd import LANES, exp, load, splat, store, total
-from voxsieve.quiet import quiet
+from voxsieve.model.network import Network, network_of
 from voxsieve.settings import EmbedderSettings
-
-_NETWORKS = 3
-
-
-class _Network:
-    def __init__(self, content: bytes) -> None:
-        from ai_edge_litert.interpreter import Interpreter
-
-        try:
-            with quiet():
-                self._interpreter = Interpreter(model_content=content, num_threads=1)
-                self._interpreter.allocate_tensors()
-        except (ValueError, RuntimeError) as error:
-            raise FormatError(f"the model's embedder is damaged: {str(error).splitlines()[0]}") from error
-        details = self._interpreter.get_input_details()[0]
-        self._input, self._shape = details["index"], details["shape"].tolist()
-        self._output = self._interpreter.get_output_details()[0]["index"]
-
-    def __call__(self, bands: Floats) -> Floats:
-        if len(bands) != self._shape[1]:
-            self._shape[1] = len(bands)
-            self._interpreter.resize_tensor_input(self._input, self._shape)
-            self._interpreter.allocate_tensors()
-        self._interpreter.set_tensor(self._input, bands.reshape(self._shape))
-        self._interpreter.invoke()
-        return self._interpreter.get_tensor(self._output)[0, :, 0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,35 +27,21 @@ class Embedder:
     planes: Bytes  # (code bits, size): the side of each that an embedding lies on is one bit of its code.
     cohort: Bytes  # (voices, size): other people's embeddings, times 127.
     not_speech: Floats  # (size,) the mean embedding of sounds other than speech.
-    _networks: dict[int, _Network] = field(default_factory=dict, init=False, repr=False)
-    _lock: Any = field(default_factory=threading.Lock, init=False, repr=False)
 
     @cached_property
-    def _content(self) -> bytes:
-        return self.network.tobytes()
-
-    def _run(self, bands: Floats) -> Floats:
-        """Resizing a network costs a sixth of running it, so a few are kept at their lengths."""
-        networks, length = self._networks, len(bands)
-        network = networks.pop(length, None)
-        if network is None:
-            network = (
-                _Network(self._content) if len(networks) < _NETWORKS else networks.pop(next(iter(networks)))
-            )
-        networks[length] = network
-        return network(bands)
+    def _run(self) -> Network:
+        return network_of(self.network.tobytes())
 
     def frames(self, bands: Floats) -> Floats:
         """The network's output for (rows, bands): one frame for each whole `stride` of rows."""
         stride, step, outputs = self.settings.stride, self.settings.length_step, []
         parts = -(-len(bands) // self.settings.most_rows)
         length = padded(-(-len(bands) // parts), step)
-        with self._lock:
-            for start in range(0, len(bands), length):
-                part = bands[start : start + length]
-                # Rows are repeated up to a multiple of the step, or at most one stride of them is dropped.
-                whole = part.take(np.arange(padded(max(1, len(part) - stride), step)), axis=0, mode="wrap")
-                outputs.append(self._run(whole)[: len(part) // stride])
+        for start in range(0, len(bands), length):
+            part = bands[start : start + length]
+            # Rows are repeated up to a multiple of the step, or at most one stride of them is dropped.
+            whole = _repeated(part, padded(max(1, len(part) - stride), step))
+            outputs.append(self._run(whole)[: len(part) // stride])
         return outputs[0] if len(outputs) == 1 else np.concatenate(outputs)
 
     def pool(self, frames: Floats) -> tuple[Floats, Floats, Floats]:
@@ -92,10 +50,9 @@ class Embedder:
 
     def project(self, counts: Floats, sums: Floats) -> tuple[Floats, float]:
         """The unit-length embedding of pooled frames, and the log of the norm that it had."""
-        prior = float(self.settings.pooling_prior)
-        return _embedding(
-            counts, sums, prior, self.centres, self.projection, self.projection_scales, self.bias
-        )
+        residuals = _residuals(counts, sums, float(self.settings.pooling_prior), self.centres)
+        embedding = project(self.projection, residuals)
+        return embedding, _normalise(embedding, self.projection_scales, self.bias)
 
     def __call__(self, bands: Floats) -> tuple[Floats, float, Floats]:
         """The unit-length embedding of (rows, bands), its log norm, and each output frame's talker share."""
@@ -113,10 +70,19 @@ class Embedder:
 
 
 @kernel
+def _repeated(rows: Floats, count: int) -> Floats:
+    result = empty((count, rows.shape[1]), np.float32)
+    for t in range(count):
+        for column in range(0, rows.shape[1], LANES):
+            store(result, (t, column), load(rows, (t % len(rows), column)))
+    return result
+
+
+@kernel
 def _pool(frames: Floats, centres: int, values: int) -> tuple[Floats, Floats, Floats]:
     """Share each frame's values among the centres by the softmax of its weights, times its talker share."""
-    counts, sums = np.zeros(centres, np.float32), np.zeros((centres, values), np.float32)
-    shares, talker = np.empty(centres, np.float32), np.empty(len(frames), np.float32)
+    counts, sums = zeros((centres,), np.float32), zeros((centres, values), np.float32)
+    shares, talker = empty((centres,), np.float32), empty((len(frames),), np.float32)
     for t in range(len(frames)):
         summed = splat(0.0)
         for k in range(0, centres, LANES):
@@ -134,25 +100,23 @@ def _pool(frames: Floats, centres: int, values: int) -> tuple[Floats, Floats, Fl
 
 
 @kernel
-def _embedding(
-    counts: Floats,
-    sums: Floats,
-    prior: float,
-    centres: Floats,
-    projection: Bytes,
-    scales: Floats,
-    bias: Floats,
-) -> tuple[Floats, float]:
-    added, means = prior * mean_of(counts) + 1e-9, np.empty_like(sums)
+def _residuals(counts: Floats, sums: Floats, prior: float, centres: Floats) -> Floats:
+    """Each centre's mean value less the centre, drawn towards 0 where it has few frames; in one row."""
+    added, means = prior * mean_of(counts) + 1e-9, empty((sums.size,), np.float32)
     for k in range(len(counts)):
         for column in range(0, sums.shape[1], LANES):
             residual = load(sums, (k, column)) - load(centres, (k, column)) * splat(counts[k])
-            store(means, (k, column), residual * splat(1 / (counts[k] + added)))
-    embedding = project(projection, means.reshape(-1))
+            store(means, (k * sums.shape[1] + column,), residual * splat(1 / (counts[k] + added)))
+    return means
+
+
+@kernel
+def _normalise(embedding: Floats, scales: Floats, bias: Floats) -> float:
+    """Scale, shift and bring to unit length, in place. Returns the log of the norm that it had."""
     square = np.float32(1e-20)
     for i in range(len(embedding)):
         embedding[i] = embedding[i] * scales[i] + bias[i]
         square += embedding[i] * embedding[i]
     for i in range(len(embedding)):
         embedding[i] /= np.sqrt(square)
-    return embedding, np.log(square) / 2
+    return np.log(square) / 2

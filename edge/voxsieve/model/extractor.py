@@ -8,6 +8,7 @@ from voxsieve.arrays import Floats, Indices
 from voxsieve.frontend.features import FrontEnd
 from voxsieve.kernels.jit import kernel
 from voxsieve.kernels.linalg import mean_of
+from voxsieve.kernels.memory import empty
 from voxsieve.laps import Lap, untimed
 from voxsieve.model.embedder import Embedder
 
@@ -60,10 +61,10 @@ def _talkers_frames(frames: Indices, talker: Floats, half_hops: int, least: floa
     One of the embedder's outputs spans `half_hops / 2` frames. A frame takes the lower of the two nearest,
     so that the edge of a chime stays out too.
     """
-    kept, count, last = np.empty_like(frames), 0, len(talker) - 1
+    kept, count, last = empty(frames.shape, np.intp), 0, len(talker) - 1
     for i in range(len(frames) if len(talker) else 0):
         after = (4 * i + half_hops) // (2 * half_hops)
-        if min(talker[min(max(after - 1, 0), last)], talker[min(after, last)]) >= least:
+        if talker[min(max(after - 1, 0), last)] >= least and talker[min(after, last)] >= least:
             kept[count] = frames[i]
             count += 1
     return kept[:count], float(mean_of(talker))

@@ -4,11 +4,21 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voxsieve.arrays import Floats, Indices, pad_rows, padded
 from voxsieve.kernels.jit import inline, kernel
-from voxsieve.kernels.simd import LANES, exp, load, splat, store, transpose, where_greater
+from voxsieve.kernels.memory import empty
+from voxsieve.kernels.simd import (
+    LANES,
+    everywhere,
+    exp,
+    load,
+    maximum,
+    splat,
+    store,
+    transpose,
+    where_greater,
+)
 
 _BLOCK = 8  # Gaussians whose sums stay in registers together.
 _NEVER = -1e30
@@ -69,52 +79,65 @@ class Gmm:
         slopes, constants = self.terms
         spare = padded(self.order, _BLOCK) - self.order
         blocks = np.pad(slopes, ((0, spare), (0, 0))).reshape(-1, _BLOCK, slopes.shape[1])
-        return blocks.transpose(0, 2, 1).copy(), np.pad(constants, (0, spare), constant_values=_NEVER)
+        return blocks.transpose(0, 2, 1).reshape(len(blocks), -1), np.pad(
+            constants, (0, spare), constant_values=_NEVER
+        )
 
     def align(self, frames: Floats, best: int, weights: Floats | None = None) -> Alignment:
         """Evaluate every Gaussian on every padded frame, once, and keep the `best` for each frame."""
-        if weights is None:
-            weights = np.ones(len(frames), np.float32)
-        return Alignment(frames, weights, *_align(frames, *self._blocks, min(best, self.order)))
+        ones, gaussians, posteriors, fit = _align(frames, *self._blocks, min(best, self.order))
+        return Alignment(frames, ones if weights is None else weights, gaussians, posteriors, fit)
 
 
 @inline
-def _block_scores(x: Floats, slopes: Floats, block: int, scores: Floats) -> None:
+def _block_scores(x: Floats, slopes: Floats, constants: Floats, block: int, scores: Floats) -> None:
     a = b = c = d = e = f = g = h = splat(0.0)
     for n in range(len(x)):
-        value = load(x, (n, 0))
-        a, b = a + value * splat(slopes[block, n, 0]), b + value * splat(slopes[block, n, 1])
-        c, d = c + value * splat(slopes[block, n, 2]), d + value * splat(slopes[block, n, 3])
-        e, f = e + value * splat(slopes[block, n, 4]), f + value * splat(slopes[block, n, 5])
-        g, h = g + value * splat(slopes[block, n, 6]), h + value * splat(slopes[block, n, 7])
-    for row, summed in enumerate((a, b, c, d, e, f, g, h)):
-        store(scores, (block * _BLOCK + row, 0), summed)
+        value, at = load(x, (n, 0)), n * _BLOCK
+        a, b = a + value * everywhere(slopes, (block, at)), b + value * everywhere(slopes, (block, at + 1))
+        c, d = (
+            c + value * everywhere(slopes, (block, at + 2)),
+            d + value * everywhere(slopes, (block, at + 3)),
+        )
+        e, f = (
+            e + value * everywhere(slopes, (block, at + 4)),
+            f + value * everywhere(slopes, (block, at + 5)),
+        )
+        g, h = (
+            g + value * everywhere(slopes, (block, at + 6)),
+            h + value * everywhere(slopes, (block, at + 7)),
+        )
+    sums = a, b, c, d, e, f, g, h
+    for row in range(_BLOCK):
+        store(scores, (block * _BLOCK + row, 0), sums[row] + everywhere(constants, (block * _BLOCK + row,)))
 
 
 @inline
-def _keep_best(scores: Floats, constants: Floats, top: Floats, which: Floats) -> None:
-    """An insertion sort in every lane at once."""
+def _keep_best(scores: Floats, top: Floats, gaussians: Indices, first: int) -> None:
+    """Take the highest score out of every lane at once, for each rank in turn."""
     for rank in range(len(top)):
-        store(top, (rank, 0), splat(_NEVER))
-        store(which, (rank, 0), splat(0.0))
-    for gaussian in range(len(scores)):
-        score, index = load(scores, (gaussian, 0)) + splat(constants[gaussian]), splat(gaussian)
-        for rank in range(len(top)):
-            held, held_index = load(top, (rank, 0)), load(which, (rank, 0))
-            store(top, (rank, 0), where_greater(score, held, score, held))
-            store(which, (rank, 0), where_greater(score, held, index, held_index))
-            index = where_greater(score, held, held_index, index)
-            score = where_greater(score, held, held, score)
+        best, which, index = load(scores, (0, 0)), splat(0.0), splat(0.0)
+        for gaussian in range(1, len(scores)):
+            score, index = load(scores, (gaussian, 0)), index + splat(1.0)
+            best, which = maximum(score, best), where_greater(score, best, index, which)
+        store(top, (rank, 0), which)
+        for lane in range(LANES):
+            winner = np.uintp(top[rank, lane])
+            gaussians[rank, np.uintp(first + lane)], scores[winner, lane] = winner, 2 * _NEVER
+        store(top, (rank, 0), best)
 
 
 @kernel
-def _align(frames: Floats, slopes: Floats, constants: Floats, best: int) -> tuple[NDArray, Floats, float]:
+def _align(
+    frames: Floats, slopes: Floats, constants: Floats, best: int
+) -> tuple[Floats, Indices, Floats, float]:
+    """A weight of 1 for each frame, and the other fields of an `Alignment`."""
     count, width = frames.shape
-    gaussians = np.empty((best, count + LANES), np.intp)
-    posteriors = np.empty((best, count + LANES), np.float32)
-    x = np.empty((2 * width, LANES), np.float32)
-    scores = np.empty((len(constants), LANES), np.float32)
-    top, which = np.empty((best, LANES), np.float32), np.empty((best, LANES), np.float32)
+    gaussians = empty((best, count + LANES), np.intp)
+    posteriors = empty((best, count + LANES), np.float32)
+    x = empty((2 * width, LANES), np.float32)
+    scores = empty((len(constants), LANES), np.float32)
+    top, ones = empty((best, LANES), np.float32), empty((count,), np.float32)
     fit = 0.0
     for first in range(0, count, LANES):
         for column in range(0, width, LANES):
@@ -122,16 +145,15 @@ def _align(frames: Floats, slopes: Floats, constants: Floats, best: int) -> tupl
         for n in range(width):
             store(x, (width + n, 0), load(x, (n, 0)) * load(x, (n, 0)))
         for block in range(len(slopes)):
-            _block_scores(x, slopes, block, scores)
-        _keep_best(scores, constants, top, which)
+            _block_scores(x, slopes, constants, block, scores)
+        _keep_best(scores, top, gaussians, first)
         for lane in range(min(LANES, count - first)):
             fit += top[0, lane]
+            ones[first + lane] = 1
         highest, summed = load(top, (0, 0)), splat(0.0)
         for rank in range(best):
             store(top, (rank, 0), exp(load(top, (rank, 0)) - highest))
             summed = summed + load(top, (rank, 0))
         for rank in range(best):
             store(posteriors, (rank, first), load(top, (rank, 0)) / summed)
-            for lane in range(LANES):
-                gaussians[rank, np.uintp(first + lane)] = np.int32(which[rank, lane])
-    return gaussians, posteriors, fit / max(count, 1)
+    return ones, gaussians, posteriors, fit / max(count, 1)

@@ -7,6 +7,7 @@ import numpy as np
 from voxsieve.arrays import Bytes, Floats
 from voxsieve.kernels.jit import kernel
 from voxsieve.kernels.linalg import project
+from voxsieve.kernels.memory import empty
 from voxsieve.kernels.simd import LANES, load, splat, store, total
 
 
@@ -19,14 +20,15 @@ class NapBasis:
 
     def split(self, supervector: Floats, population: Floats, weights: Floats) -> tuple[Floats, Floats, float]:
         """The scaled supervector, its position along the directions, and the norm of what is left."""
-        return _split(supervector, population, weights, self.directions, self.scales)
+        scaled, square = _scaled(supervector, population, weights)
+        position = project(self.directions, scaled.ravel())
+        return scaled, position, _remainder(position, self.scales, square)
 
 
 @kernel
-def _split(
-    supervector: Floats, population: Floats, weights: Floats, directions: Bytes, scales: Floats
-) -> tuple[Floats, Floats, float]:
-    scaled = np.empty_like(supervector)
+def _scaled(supervector: Floats, population: Floats, weights: Floats) -> tuple[Floats, float]:
+    """With its squared norm."""
+    scaled = empty(supervector.shape, np.float32)
     square = splat(0.0)
     for g in range(len(scaled)):
         root = splat(np.sqrt(weights[g]))
@@ -34,11 +36,17 @@ def _split(
             value = (load(supervector, (g, column)) - load(population, (g, column))) * root
             store(scaled, (g, column), value)
             square = square + value * value
-    position, left = project(directions, scaled.reshape(-1)), total(square)
+    return scaled, total(square)
+
+
+@kernel
+def _remainder(position: Floats, scales: Floats, square: float) -> float:
+    """Scale `position` in place, and give the norm that is left without it."""
+    left = square
     for i in range(len(position)):
         position[i] *= scales[i]
         left -= position[i] * position[i]
-    return scaled, position, np.sqrt(max(left, 1e-2 * total(square), 1e-12))
+    return np.sqrt(max(left, max(1e-2 * square, 1e-12)))
 
 
 @kernel
@@ -46,10 +54,11 @@ def inner_products(
     scaled: Floats, population: Floats, weights: Floats, offsets: Bytes, scales: Floats
 ) -> Floats:
     """The product of a probe's scaled supervector with each speaker's, before compensation."""
-    result = np.empty(len(offsets), np.float32)
-    roots = np.sqrt(weights)
+    result = empty((len(offsets),), np.float32)
+    roots = empty(weights.shape, np.float32)
     common = splat(0.0)
     for g in range(len(scaled)):
+        roots[g] = np.sqrt(weights[g])
         for column in range(0, scaled.shape[1], LANES):
             common = common + load(scaled, (g, column)) * load(population, (g, column)) * splat(roots[g])
     for speaker in range(len(offsets)):

@@ -6,6 +6,7 @@ import numpy as np
 
 from voxsieve.arrays import Floats, Indices
 from voxsieve.kernels.jit import kernel
+from voxsieve.kernels.memory import empty, zeros
 from voxsieve.kernels.simd import LANES, load, splat, store
 from voxsieve.model.gmm import Alignment, Gmm
 
@@ -30,7 +31,17 @@ class Statistics:
 
     def supervector(self, relevance: float) -> Floats:
         """The MAP-adapted means less the background model's, in standard deviations."""
-        return self.sums * (1 / (self.counts + np.float32(relevance)))[:, None]
+        return _adapted(self.counts, self.sums, float(relevance))
+
+
+@kernel
+def _adapted(counts: Floats, sums: Floats, relevance: float) -> Floats:
+    result = empty(sums.shape, np.float32)
+    for g in range(len(sums)):
+        scale = np.float32(1) / (counts[g] + np.float32(relevance))
+        for column in range(sums.shape[1]):
+            result[g, column] = sums[g, column] * scale
+    return result
 
 
 @kernel
@@ -42,8 +53,8 @@ def _accumulate(
     centres: Floats,
     inverse_std: Floats,
 ) -> tuple[Floats, Floats]:
-    counts = np.zeros(len(centres), np.float32)
-    sums: Floats = np.zeros(centres.shape, np.float32)
+    counts = zeros((len(centres),), np.float32)
+    sums = zeros(centres.shape, np.float32)
     for t in range(len(frames)):
         for rank in range(len(gaussians)):
             gaussian, share = np.uintp(gaussians[rank, t]), posteriors[rank, t] * weights[t]

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from voxsieve.arrays import Floats, Indices, Words
 from voxsieve.kernels.jit import inline, kernel
+from voxsieve.kernels.memory import empty, zeros
 from voxsieve.kernels.simd import popcount
 from voxsieve.speakers.bits import Layout
 
@@ -98,17 +99,17 @@ def _distance(code: Words, codes: Words, slot: int | np.uintp) -> int:
 @kernel
 def _nearest_codes(code: Words, codes: Words, live: NDArray[np.bool_], count: int) -> Indices:
     """The `count` live slots whose codes are nearest, by a histogram of the distances."""
-    empty = 64 * len(code) + 1
-    distances = np.empty(len(codes), np.uint16)
+    absent = 64 * len(code) + 1
+    distances = empty((len(codes),), np.uint16)
     for slot in range(len(codes)):
-        distances[slot] = _distance(code, codes, slot) if live[slot] else empty
-    tally = np.zeros(empty + 1, np.int32)
+        distances[slot] = _distance(code, codes, slot) if live[slot] else absent
+    tally = zeros((absent + 1,), np.int32)
     for slot in range(len(codes)):
         tally[distances[slot]] += 1
     limit, ties = 0, count
-    while limit < empty - 1 and tally[limit] < ties:
+    while limit < absent - 1 and tally[limit] < ties:
         limit, ties = limit + 1, ties - tally[limit]
-    nearest, found = np.empty(count, np.intp), 0
+    nearest, found = empty((count,), np.intp), 0
     for slot in range(len(codes)):
         if distances[slot] <= limit and (distances[slot] < limit or ties > 0):
             ties -= distances[slot] == limit
@@ -128,7 +129,7 @@ def _similarities(
     slots: Indices,
     code_weight: float,
 ) -> Floats:
-    result = np.empty(len(slots), np.float32)
+    result = empty((len(slots),), np.float32)
     kept = 0
     for word in range(len(mask)):
         kept += popcount(mask[word])

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from voxsieve.arrays import Floats, Words
-from voxsieve.kernels.jit import inline, kernel
-from voxsieve.kernels.linalg import dot, mean_of, overlap
+from voxsieve.kernels.jit import kernel
+from voxsieve.kernels.linalg import overlap, product_and_cosine
+from voxsieve.kernels.memory import empty, row_of
 from voxsieve.model.calibration import COMPARISONS, FEATURES
 from voxsieve.model.extractor import Features
 from voxsieve.model.gmm import Alignment
@@ -62,45 +63,42 @@ class Probe:
 
 def rescore(probe: Probe, templates: Templates) -> Floats:
     """(templates, FEATURES). Each row depends on its own template alone."""
+    if len(templates) == 1:  # Its fields would be of another type for numba, and be compiled apart.
+        return rescore(probe, templates.repeat(2))[:1]
     model, v, t = probe.model, probe.voiceprint, templates
     offsets, scales = t["offsets"], t["scales"]
     ratios = llr(model.gmm, probe.alignment, offsets, scales)
     products = inner_products(probe.scaled, model.population, model.gmm.weights, offsets, scales)
     mine = v.statistics.counts, v.embedding, v.ltas, probe.nap_position, probe.measures
     theirs = t["counts"], t["embedding"], t["ltas"], t["nap_position"], t["measures"]
-    return _features(ratios, products, probe.norm * t["norm"], mine, theirs, probe.talker_share)
-
-
-@inline
-def _cosine(a: Floats, b: Floats) -> float:
-    return dot(a, b) / np.sqrt(dot(a, a) * dot(b, b) + 1e-20)
+    return _features(ratios, products, probe.norm, t["norm"], mine, theirs, probe.talker_share)
 
 
 @kernel
 def _features(
     ratios: Floats,
     products: Floats,
+    norm: float,
     norms: Floats,
     mine: tuple[Floats, ...],
     theirs: tuple[Floats, ...],
     talker_share: float,
 ) -> Floats:
     counts, embedding, ltas, position, measures = mine
-    result = np.empty((len(ratios), len(FEATURES)), np.float32)
-    difference, first = np.empty_like(ltas), len(COMPARISONS)
+    result = empty((len(ratios), len(FEATURES)), np.float32)
+    difference, first = empty(ltas.shape, np.float32), len(COMPARISONS)
     for s in range(len(ratios)):
-        row, their_counts, their_position = result[s], theirs[0][s], theirs[3][s]
-        row[0] = ratios[s]
-        row[1] = (products[s] - dot(position, their_position)) / norms[s]
-        row[2] = _cosine(embedding, theirs[1][s])
-        row[3] = overlap(counts, their_counts)
-        row[4] = _cosine(position, their_position)
+        shared, cosine = product_and_cosine(position, row_of(theirs[3], s))
+        result[s, 0], result[s, 1] = ratios[s], (products[s] - shared) / (norm * norms[s])
+        result[s, 2] = product_and_cosine(embedding, row_of(theirs[1], s))[1]
+        result[s, 3], result[s, 4] = overlap(counts, row_of(theirs[0], s)), cosine
+        mean = square = 0.0
         for band in range(len(ltas)):
-            difference[band] = ltas[band] - theirs[2][s, band]
-        variance = dot(difference, difference) / len(ltas) - mean_of(difference) * mean_of(difference)
+            difference[band] = gap = ltas[band] - theirs[2][s, band]
+            mean, square = mean + gap / len(ltas), square + gap * gap / len(ltas)
         treble, bass = treble_and_bass(difference)
-        row[5], row[6] = np.log(0.1 + np.sqrt(max(float(variance), 0.0))), abs(treble - bass)
+        result[s, 5], result[s, 6] = np.log(0.1 + np.sqrt(max(square - mean * mean, 0.0))), abs(treble - bass)
         for i in range(len(measures)):
-            row[first + i], row[first + len(measures) + i] = measures[i], theirs[4][s, i]
-        row[-2], row[-1] = np.log(len(counts)), talker_share
+            result[s, first + i], result[s, first + len(measures) + i] = measures[i], theirs[4][s, i]
+        result[s, -2], result[s, -1] = np.log(len(counts)), talker_share
     return result

@@ -8,11 +8,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voxsieve.arrays import Floats, Words
-from voxsieve.kernels.linalg import project
+from voxsieve.kernels.jit import kernel
+from voxsieve.kernels.linalg import nth_smallest, project
+from voxsieve.kernels.memory import empty, zeros
+from voxsieve.kernels.simd import LANES, at_least, load, splat
 from voxsieve.model.model import Model
+
+_NO_CODE = np.zeros(0, np.uint64)
+_POSITIVE = float(np.finfo(np.float32).tiny)
 
 
 @dataclass(frozen=True)
@@ -46,32 +51,55 @@ def of_speaker(
         return _by_posterior(model, supervector, counts, embedding, keep)
     difference = np.mean(observations, axis=0) - model.population
     reliability = np.abs(difference) / (np.std(observations, axis=0, ddof=1) + np.float32(1e-20))
-    return _packed(model, difference, reliability, embedding, keep)
+    used = np.s_[:, : model.front.dimensions]
+    return _packed(model, difference[used].ravel(), reliability[used].ravel(), embedding, keep)
 
 
 def _by_posterior(model: Model, supervector: Floats, counts: Floats, embedding: Floats, keep: int) -> Words:
     """Reliability takes σ from the adapted mean's posterior, 1/√(n + r), which needs no floor."""
-    difference = supervector - model.population
-    reliability = np.abs(difference)
-    reliability *= np.sqrt(counts + np.float32(model.match.relevance))[:, None]
-    return _packed(model, difference, reliability, embedding, keep)
+    relevance, dimensions = float(model.match.relevance), model.front.dimensions
+    return _packed(
+        model, *_posterior(supervector, model.population, counts, relevance, dimensions), embedding, keep
+    )
 
 
 def _packed(model: Model, difference: Floats, reliability: Floats, embedding: Floats, keep: int) -> Words:
-    dimensions, size = model.front.dimensions, model.gmm.means.size
-    flags: NDArray[np.bool_] = np.zeros((2, 64 * Layout.of(model).bit_words), bool)
-    np.greater_equal(difference[:, :dimensions].ravel(), 0, out=flags[0, :size])
-    # Floats that are not negative sort as their bits do, and integers are quicker to partition.
-    ranks = reliability[:, :dimensions].ravel().view(np.int32)
-    lowest = np.partition(ranks, size - keep)[size - keep] if 0 < keep < size else 0
-    np.greater_equal(ranks, lowest, out=flags[1, :size])
-    return np.concatenate([code(model, embedding), _words(flags)])
+    size = len(difference)
+    lowest = nth_smallest(reliability, size - keep) if 0 < keep < size else 0.0
+    return np.concatenate(
+        (code(model, embedding), _at_least(difference, 0.0), _at_least(reliability, lowest))
+    )
 
 
 def code(model: Model, embedding: Floats) -> Words:
     """The embedding's short code; empty without an embedder."""
-    return _words(project(model.embedder.planes, embedding) > 0) if model.embedder else np.zeros(0, np.uint64)
+    return _at_least(project(model.embedder.planes, embedding), _POSITIVE) if model.embedder else _NO_CODE
 
 
-def _words(flags: NDArray[np.bool_]) -> Words:
-    return np.packbits(flags, bitorder="little").view(np.uint64)
+@kernel
+def _posterior(
+    supervector: Floats, population: Floats, counts: Floats, relevance: float, dimensions: int
+) -> tuple[Floats, Floats]:
+    """Each element's difference from the population, and its reliability."""
+    size = len(counts) * dimensions
+    difference, reliability = empty((size,), np.float32), empty((size,), np.float32)
+    for g in range(len(counts)):
+        root = np.sqrt(counts[g] + np.float32(relevance))
+        for d in range(dimensions):
+            value, at = supervector[g, d] - population[g, d], np.uintp(g * dimensions + d)
+            difference[at], reliability[at] = value, abs(value) * root
+    return difference, reliability
+
+
+@kernel
+def _at_least(values: Floats, limit: float) -> Words:
+    """One bit for each value."""
+    words, whole = zeros((-(-len(values) // 64),), np.uint64), len(values) // 64 * 64
+    for start in range(0, whole, 64):
+        word = 0
+        for at in range(0, 64, LANES):
+            word |= at_least(load(values, (start + at,)), splat(limit)) << at
+        words[start // 64] = word
+    for i in range(whole, len(values)):
+        words[-1] |= np.uint64(values[i] >= limit) << np.uint64(i - whole)
+    return words

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from voxsieve.arrays import Bytes, Floats
+from voxsieve.arrays import Floats
 from voxsieve.kernels.jit import inline, kernel
 from voxsieve.kernels.linalg import dot, mean_of, overlap, project, sum_of
+from voxsieve.kernels.memory import empty
 from voxsieve.model.calibration import QUALITY_MEASURES
 from voxsieve.model.model import Model
 from voxsieve.speakers.voiceprint import Voiceprint
@@ -19,7 +20,9 @@ def quality_measures(model: Model, voiceprint: Voiceprint, norm: float) -> Float
     """
     v, embedder = voiceprint, model.embedder
     cohort = (
-        _cohort_score(embedder.cohort, v.embedding, embedder.settings.nearest_cohort) if embedder else 0.0
+        _cohort_score(project(embedder.cohort, v.embedding), v.embedding, embedder.settings.nearest_cohort)
+        if embedder
+        else 0.0
     )
     return _measures(v.speech_s, v.statistics.counts, model.gmm.weights, norm, cohort, v.ltas, v.quality)
 
@@ -30,9 +33,11 @@ def treble_and_bass(ltas: Floats) -> tuple[np.float32, np.float32]:
 
 
 @kernel
-def _cohort_score(cohort: Bytes, embedding: Floats, count: int) -> float:
-    nearest = np.full(count, -1e9, np.float32)
-    for product in project(cohort, embedding):
+def _cohort_score(products: Floats, embedding: Floats, count: int) -> float:
+    nearest = empty((count,), np.float32)
+    for rank in range(count):
+        nearest[rank] = -1e9
+    for product in products:
         if product > nearest[0]:
             rank = 1
             while rank < count and nearest[rank] < product:
@@ -52,7 +57,7 @@ def _measures(
     ltas: Floats,
     quality: Floats,
 ) -> Floats:
-    result = np.empty(len(QUALITY_MEASURES), np.float32)
+    result = empty((len(QUALITY_MEASURES),), np.float32)
     result[0], result[1], result[2] = np.log(speech_s), np.log(sum_of(counts) + 1), np.log(norm)
     result[3], result[4] = overlap(counts, weights), cohort_score
     result[5], result[6] = treble_and_bass(ltas)
