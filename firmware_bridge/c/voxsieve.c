@@ -13,9 +13,11 @@
 #endif
 
 enum { INFO = 1, LIST, IDENTIFY, VERIFY, ENROLL, REMOVE, CANCEL, SUBSCRIBE, AUDIO, RESULT };
+enum { CONFIRM = 13, UNDO, RENAME };
+enum { LONG_FORM = 1 };
 enum { VERSION = 1, MAX_FRAME = 256, REPLY_BIT = 0x80, REPLY_HEADER = 5, CRC_BYTES = 4, HOLD_MS = 500 };
 enum { PACKET_AT = 2, PAYLOAD_AT = 6 }; /* In `out`, after the opening zero and COBS's first code. */
-enum { PROGRESS_FIELDS = 4, INFO_FIELDS = 5, ENROLMENT_FIELDS = 10, RESULT_FIELDS = 14 };
+enum { PROGRESS_FIELDS = 4, INFO_FIELDS = 5, ID_FIELDS = 8, ENROLMENT_FIELDS = 10, RESULT_FIELDS = 14 };
 
 #define CRC_RESIDUE 0x2144DF1CUL /* The CRC of any packet followed by its own CRC. */
 
@@ -88,9 +90,14 @@ static bool intact(uint8_t *in, uint8_t count) {
 /* Replies */
 
 static void ask_result(vs_client *client, bool hold) {
-    put32(client->out + PAYLOAD_AT, hold ? HOLD_MS : 0);
-    send(client, RESULT, 2);
+    put32(client->out + PAYLOAD_AT, (uint32_t)LONG_FORM << 16 | (hold ? HOLD_MS : 0));
+    send(client, RESULT, 3);
     client->holding = hold;
+}
+
+static void subscribe(vs_client *client) {
+    client->out[PAYLOAD_AT] = VS_MEMBERS_ONLY;
+    send(client, SUBSCRIBE, client->options & VS_MEMBERS_ONLY ? 1 : 0);
 }
 
 static void end_job(vs_client *client) { client->job = client->command = 0; }
@@ -138,6 +145,7 @@ static uint8_t take_outcome(vs_client *client, vs_event *event, const uint8_t *p
         event->flags = payload[1];
         return ENROLMENT_FIELDS;
     }
+    client->result_sequence = client->sequence;
     if (job == SUBSCRIBE) {
         client->job = job;
         ask_result(client, true);
@@ -154,7 +162,7 @@ static void take_reply(vs_client *client, vs_event *event, uint8_t *payload, uin
     uint8_t command = client->command, status = event->status, fields = 0;
     client->command = 0;
     if (status == VS_NO_JOB && client->job == SUBSCRIBE) {
-        send(client, SUBSCRIBE, 0);
+        subscribe(client);
     } else if (status >= VS_BAD_VERSION) {
         fail(client, event, status);
     } else if (status == VS_GAP) { /* With one piece in flight, none can be missing. */
@@ -167,17 +175,18 @@ static void take_reply(vs_client *client, vs_event *event, uint8_t *payload, uin
         event->type = VS_EVENT_INFO;
         event->flags = payload[0];
         event->speakers = get32(payload + 1);
-        fields = INFO_FIELDS;
+        fields = event->flags & VS_HAS_IDS ? INFO_FIELDS + ID_FIELDS : INFO_FIELDS;
     } else if (command == LIST && length) {
         take_names(client, event, payload, length);
         return;
-    } else if (command == LIST || command == REMOVE || command == CANCEL) {
+    } else if (command == LIST || command == REMOVE || command == CANCEL || command >= CONFIRM) {
         end_job(client);
         event->type = VS_EVENT_DONE;
     } else if (!client->uploading || status == VS_ENOUGH) {
         ask_result(client, false);
     }
     if (length < fields) fail(client, event, VS_BAD_REPLY);
+    else if (event->type == VS_EVENT_NO_MATCH) event->reason = (const char *)payload + fields;
     else event->text = (const char *)payload + fields;
 }
 
@@ -197,7 +206,7 @@ void vs_receive(vs_client *client, uint8_t byte) {
     count = (uint8_t)(count - 1 - REPLY_HEADER - CRC_BYTES);
     packet[REPLY_HEADER + count] = 0;
     event.status = packet[4];
-    event.text = (const char *)packet + REPLY_HEADER + count;
+    event.text = event.reason = (const char *)packet + REPLY_HEADER + count;
     if (packet[0] != VERSION) {
         fail(client, &event, VS_BAD_VERSION);
     } else if (client->greeted) {
@@ -209,6 +218,15 @@ void vs_receive(vs_client *client, uint8_t byte) {
     }
     if (event.type) client->on_event(client->user, &event);
 }
+
+/* The ids lie just before the version's text. Fields for them would cost every event 8 bytes of stack. */
+static uint32_t id_at(const vs_event *event, uint8_t before_text) {
+    if (event->type != VS_EVENT_INFO || !(event->flags & VS_HAS_IDS)) return 0;
+    return get32((const uint8_t *)event->text - before_text);
+}
+
+uint32_t vs_model_id(const vs_event *event) { return id_at(event, ID_FIELDS); }
+uint32_t vs_digest(const vs_event *event) { return id_at(event, ID_FIELDS / 2); }
 
 /* Time */
 
@@ -238,7 +256,7 @@ void vs_poll(vs_client *client, uint32_t now_ms) {
         send_again(client);
         if (++client->tries >= client->max_tries) {
             vs_event event = {0};
-            event.text = "";
+            event.text = event.reason = "";
             fail(client, &event, VS_TIMEOUT);
             client->on_event(client->user, &event);
         }
@@ -255,22 +273,52 @@ static bool start(vs_client *client, uint8_t command, uint8_t fields, const char
     if (client->job || length > VS_MAX_NAME) return false;
     if (length) memcpy(client->out + PAYLOAD_AT + fields, name, length);
     client->job = command;
-    client->uploading = fields && client->out[PAYLOAD_AT] != VS_MICROPHONE;
+    client->uploading = false;
     client->piece = 0;
     send(client, command, (uint8_t)(fields + length));
     return true;
 }
 
-static bool start_job(vs_client *client, uint8_t command, const char *name, uint16_t how, uint16_t rate) {
+/* `fields` are the first `count` bytes of the payload, lowest first. */
+static bool start_with(vs_client *client, uint8_t command, uint32_t fields, uint8_t count, const char *name) {
     if (client->job) return false;
-    put32(client->out + PAYLOAD_AT, how | (uint32_t)rate << 16);
-    return start(client, command, 4, name);
+    put32(client->out + PAYLOAD_AT, fields);
+    return start(client, command, count, name);
 }
 
-bool vs_info(vs_client *client) { return start(client, INFO, 0, NULL); }
+static bool start_job(vs_client *client, uint8_t command, const char *name, uint16_t how, uint16_t rate) {
+    how |= (uint16_t)((client->options & (command == ENROLL ? VS_FORCE : VS_MEMBERS_ONLY)) << 8);
+    if (!start_with(client, command, how | (uint32_t)rate << 16, 4, name)) return false;
+    client->uploading = (uint8_t)how != VS_MICROPHONE;
+    client->result_sequence = 0;
+    return true;
+}
+
+bool vs_info(vs_client *client) { return start_with(client, INFO, LONG_FORM, 1, NULL); }
 bool vs_list(vs_client *client) { return start(client, LIST, 0, NULL); }
 bool vs_remove(vs_client *client, const char *name) { return start(client, REMOVE, 0, name); }
-bool vs_subscribe(vs_client *client) { return start(client, SUBSCRIBE, 0, NULL); }
+bool vs_undo(vs_client *client, const char *name) { return start(client, UNDO, 0, name); }
+
+bool vs_confirm(vs_client *client, const char *name) {
+    return client->result_sequence && start_with(client, CONFIRM, client->result_sequence, 2, name);
+}
+
+bool vs_rename(vs_client *client, const char *old_name, const char *new_name) {
+    size_t length = strlen(old_name);
+    if (client->job || length > VS_MAX_NAME || length + strlen(new_name) > VS_MAX_RENAME) return false;
+    client->out[PAYLOAD_AT] = (uint8_t)length;
+    memcpy(client->out + PAYLOAD_AT + 1, old_name, length);
+    return start(client, RENAME, (uint8_t)(1 + length), new_name);
+}
+
+bool vs_subscribe(vs_client *client) {
+    if (client->job) return false;
+    client->job = SUBSCRIBE;
+    client->uploading = false;
+    client->result_sequence = 0;
+    subscribe(client);
+    return true;
+}
 
 bool vs_identify(vs_client *client, vs_source source, uint16_t rate) {
     return start_job(client, IDENTIFY, NULL, (uint8_t)source, rate);

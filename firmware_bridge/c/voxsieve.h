@@ -16,6 +16,7 @@ extern "C" {
 #endif
 
 #define VS_MAX_NAME 128  /* Bytes of UTF-8, without the closing zero. */
+#define VS_MAX_RENAME 224 /* Bytes in the two names of vs_rename() together. */
 #define VS_MAX_AUDIO 224 /* Bytes that vs_audio() takes at a time. */
 
 typedef enum { VS_MICROPHONE, VS_PCM, VS_ULAW, VS_ADPCM } vs_source;
@@ -39,24 +40,32 @@ enum { /* vs_event.status */
     VS_BAD_AUDIO = 0x18,
     VS_NO_MICROPHONE = 0x19,
     VS_BOARD_FAULT = 0x1A,
+    VS_BUSY = 0x1B,
+    VS_ANOTHER_PERSON = 0x1C,
+    VS_IMPOSSIBLE = 0x1D,
     VS_BAD_REPLY = 0xFE, /* These two are the client's own. */
     VS_TIMEOUT = 0xFF
 };
 
-enum { /* vs_event.type, and the fields that each fills. The others are zero, and `text` is empty. */
+enum { /* vs_event.type, and the fields that each fills. The others are zero, and texts are empty. */
     VS_EVENT_MATCH = 1, /* text: the name; confidence, speech_ms, start_ms, end_ms */
-    VS_EVENT_NO_MATCH,  /* status says why; speech_ms, start_ms, end_ms */
+    VS_EVENT_NO_MATCH,  /* status and reason say why; speech_ms, start_ms, end_ms */
     VS_EVENT_PROGRESS,  /* The job goes on; speech_ms */
     VS_EVENT_ENROLLED,  /* text: the name; speech_ms, flags */
     VS_EVENT_NAME,      /* text: one name of the list */
-    VS_EVENT_INFO,      /* text: the board's version; speakers, flags */
-    VS_EVENT_DONE,      /* The end of a list, a removal or a cancellation */
+    VS_EVENT_INFO,      /* text: the board's version; speakers, flags; vs_model_id(), vs_digest() */
+    VS_EVENT_DONE,      /* The end of a list, a change or a cancellation */
     VS_EVENT_ERROR      /* status; text: the board's message, if it sent one */
 };
 
 enum { /* vs_event.flags */
-    VS_ALLOWS_CHANGES = 1, VS_HAS_MICROPHONE = 2, /* in VS_EVENT_INFO */
-    VS_MORE_WOULD_HELP = 1                        /* in VS_EVENT_ENROLLED */
+    VS_ALLOWS_CHANGES = 1, VS_HAS_MICROPHONE = 2, VS_HAS_IDS = 4, /* in VS_EVENT_INFO */
+    VS_MORE_WOULD_HELP = 1                                        /* in VS_EVENT_ENROLLED */
+};
+
+enum { /* vs_client.options */
+    VS_FORCE = 2,       /* Enrol speech that the board would refuse as another person's. */
+    VS_MEMBERS_ONLY = 4 /* No stranger is expected: name the best member, unless two are too close. */
 };
 
 typedef struct {
@@ -69,7 +78,13 @@ typedef struct {
     uint32_t start_ms; /* From the start of the job. */
     uint32_t end_ms;
     uint32_t speakers;
+    const char *reason; /* With VS_UNKNOWN, a fixed word such as "too_close". Valid as long as `text`. */
 } vs_event;
+
+/* Call these in the callback of VS_EVENT_INFO. Boards with equal galleries agree in both. Without
+ * VS_HAS_IDS they give 0. */
+uint32_t vs_model_id(const vs_event *event);
+uint32_t vs_digest(const vs_event *event);
 
 /* Takes as many of the bytes as it can without waiting, and returns that number. */
 typedef size_t (*vs_write_fn)(void *user, const uint8_t *bytes, size_t count);
@@ -77,8 +92,9 @@ typedef size_t (*vs_write_fn)(void *user, const uint8_t *bytes, size_t count);
 typedef void (*vs_event_fn)(void *user, const vs_event *event);
 
 typedef struct {
-    uint16_t retry_ms; /* vs_init() sets these two, and you may change them afterwards. */
+    uint16_t retry_ms; /* vs_init() sets these three, and you may change them afterwards. */
     uint8_t max_tries;
+    uint8_t options;
 
     /* The rest is private. */
     uint8_t tries;
@@ -90,6 +106,7 @@ typedef struct {
     bool uploading;
     uint8_t received;
     uint16_t sequence;
+    uint16_t result_sequence;
     uint16_t length;
     uint16_t sent;
     uint32_t since_ms;
@@ -114,6 +131,11 @@ bool vs_identify(vs_client *client, vs_source source, uint16_t rate);
 bool vs_verify(vs_client *client, const char *name, vs_source source, uint16_t rate);
 bool vs_enroll(vs_client *client, const char *name, bool replace, vs_source source, uint16_t rate);
 bool vs_remove(vs_client *client, const char *name);
+bool vs_rename(vs_client *client, const char *old_name, const char *new_name);
+bool vs_undo(vs_client *client, const char *name); /* Takes back their last enrolment or confirmation. */
+/* Has the board learn that `name` spoke in the result that was last reported. It returns false if the
+ * last job reported none. Cancel a subscription first. */
+bool vs_confirm(vs_client *client, const char *name);
 bool vs_subscribe(vs_client *client); /* Busy, with an event for each utterance, until an error or a cancel. */
 void vs_cancel(vs_client *client);
 

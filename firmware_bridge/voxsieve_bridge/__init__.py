@@ -1,7 +1,21 @@
-"""The serial link: the board's service and the host's client. docs/protocol.md is its specification."""
+"""Links to a host: the serial service and its client (docs/protocol.md), and Home Assistant in `home`."""
 
 from voxsieve_bridge.client import Client
-from voxsieve_bridge.errors import BoardError, BoardTimeoutError, ChangesRefusedError, LinkError
+from voxsieve_bridge.errors import (
+    BoardBusyError,
+    BoardError,
+    BoardTimeoutError,
+    ChangesRefusedError,
+    LinkError,
+)
 from voxsieve_bridge.payloads import BoardInfo
 
-__all__ = ["BoardError", "BoardInfo", "BoardTimeoutError", "ChangesRefusedError", "Client", "LinkError"]
+__all__ = [
+    "BoardBusyError",
+    "BoardError",
+    "BoardInfo",
+    "BoardTimeoutError",
+    "ChangesRefusedError",
+    "Client",
+    "LinkError",
+]

@@ -15,14 +15,17 @@ from voxsieve.live.listener import Listener
 from voxsieve.live.recorder import Recorder
 from voxsieve.live.utterance import PATIENCE_S, Utterance
 from voxsieve.results import Enrolment, Result
+from voxsieve_bridge import locks
 from voxsieve_bridge.codec import Decoder
 from voxsieve_bridge.errors import ProtocolError
-from voxsieve_bridge.payloads import NUMBER, Answer, Start, pack_enrolment, pack_result
+from voxsieve_bridge.payloads import FORCE, NUMBER, REPLACE, Answer, Start
 from voxsieve_bridge.protocol import MAX_AUDIO_S, MAX_RECORDINGS, Status
 
 QUERY_SPEECH_S = 10.0  # With this much speech, the board tells the host to stop sending a query.
 _WAITING_RESULTS = 8  # For a subscriber. Past that, the oldest is dropped.
 _QUICK_COMMIT_S = 0.05
+
+Outcome = Utterance | Enrolment
 
 
 class Input(Protocol):
@@ -45,7 +48,7 @@ class Job:
     def tick(self) -> None:
         """Do what has fallen due between requests."""
 
-    def outcome(self) -> Answer | float:
+    def outcome(self) -> Outcome | float:
         """The outcome or, until there is one, the seconds of speech so far."""
         raise NotImplementedError
 
@@ -60,12 +63,20 @@ class Commit:
         self._gallery, self._start, self._worker = gallery, start, worker
         self._stored: Future[Enrolment] | None = None
 
-    def outcome(self, recordings: Callable[[], list[Audio]], speech_s: float) -> Answer | float:
+    def outcome(self, recordings: Callable[[], list[Audio]], speech_s: float) -> Outcome | float:
         if self._stored is None:
-            name, replace = self._start.name, self._start.replace
-            self._stored = self._worker.submit(self._gallery.enroll, name, recordings(), replace=replace)
+            if locks.is_held(self._gallery.path, to_write=True, wait_s=_QUICK_COMMIT_S):
+                return speech_s
+            name, flags = self._start.name, self._start.flags
+            self._stored = self._worker.submit(
+                self._gallery.enroll,
+                name,
+                recordings(),
+                replace=bool(flags & REPLACE),
+                force=bool(flags & FORCE),
+            )
             wait([self._stored], _QUICK_COMMIT_S)
-        return pack_enrolment(self._stored.result()) if self._stored.done() else speech_s
+        return self._stored.result() if self._stored.done() else speech_s
 
 
 class _Upload(Job):
@@ -113,10 +124,10 @@ class HostQuery(_Upload):
             self._closed = missing_s <= 0 or self._seconds >= MAX_AUDIO_S
             self._count_at_s = min(self._seconds + max(missing_s, self._seconds / 10), MAX_AUDIO_S)
 
-    def outcome(self) -> Answer:
+    def outcome(self) -> Utterance:
         self._closed = True
         recordings = self._recordings()
-        return pack_result(self._ask(recordings[0]) if recordings else Result("no_speech"), 0, self._seconds)
+        return Utterance(0.0, self._seconds, self._ask(recordings[0]) if recordings else Result("no_speech"))
 
 
 class HostEnrolment(_Upload):
@@ -132,7 +143,7 @@ class HostEnrolment(_Upload):
         if self._seconds > MAX_AUDIO_S + 1 or len(self._pcm) > MAX_RECORDINGS:  # A second for rounding.
             raise AudioError(f"one enrolment takes at most {MAX_AUDIO_S} s in {MAX_RECORDINGS} recordings")
 
-    def outcome(self) -> Answer | float:
+    def outcome(self) -> Outcome | float:
         self._closed = True
         if not self._seconds:
             raise TooLittleSpeechError("no audio was sent")
@@ -169,11 +180,8 @@ class Subscription(_Hearing):
         self._heard += self._listener.feed(chunk)
         return True
 
-    def outcome(self) -> Answer | float:
-        if not self._heard:
-            return self._listener.segmenter.open_s
-        utterance = self._heard.popleft()
-        return pack_result(utterance.result, utterance.start_s, utterance.end_s)
+    def outcome(self) -> Outcome | float:
+        return self._heard.popleft() if self._heard else self._listener.segmenter.open_s
 
 
 class MicrophoneQuery(_Hearing):
@@ -192,10 +200,8 @@ class MicrophoneQuery(_Hearing):
         stream = self._listener.segmenter
         return stream.seconds < (2 * PATIENCE_S if stream.open_s else PATIENCE_S)
 
-    def outcome(self) -> Answer | float:
-        if self._microphone:
-            return self._listener.segmenter.open_s
-        return pack_result(self._best.result, self._best.start_s, self._best.end_s)
+    def outcome(self) -> Outcome | float:
+        return self._listener.segmenter.open_s if self._microphone else self._best
 
 
 class MicrophoneEnrolment(_Hearing):
@@ -209,7 +215,7 @@ class MicrophoneEnrolment(_Hearing):
         self._recorder.feed(chunk)
         return not self._recorder.done
 
-    def outcome(self) -> Answer | float:
+    def outcome(self) -> Outcome | float:
         if self._microphone:
             return self._recorder.speech_s
         return self._commit.outcome(lambda: [self._recorder.audio()], self._recorder.speech_s)

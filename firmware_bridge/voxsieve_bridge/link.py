@@ -4,13 +4,23 @@ import random
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from typing import Protocol
 
-from voxsieve_bridge.errors import BoardTimeoutError, VersionError, error_of
+from voxsieve.errors import VoxsieveError
+from voxsieve_bridge.errors import (
+    BoardBusyError,
+    BoardTimeoutError,
+    LinkError,
+    PortLostError,
+    VersionError,
+    error_of,
+)
 from voxsieve_bridge.framing import MAX_FRAME_BYTES, Deframer, frame
 from voxsieve_bridge.payloads import NUMBER, split
-from voxsieve_bridge.protocol import VERSION, Command, Reply, Request, Status
+from voxsieve_bridge.protocol import CUT_MARK, VERSION, Command, Reply, Request, Status
 
 _WINDOW = 4  # Pieces of audio in flight: enough to hide the latency of a USB adapter.
 _TURNAROUND_S = 0.1
@@ -28,7 +38,7 @@ class Transport(Protocol):
 
 
 class Link:
-    """Requests and replies over a transport that may damage, drop or double frames."""
+    """Requests and replies over a transport that may damage, drop or double frames, or be unplugged."""
 
     def __init__(self, transport: Transport, *, baud: int, timeout_s: float) -> None:
         self.transport = transport
@@ -40,17 +50,24 @@ class Link:
         self._replies: deque[Reply] = deque()
         self._greeted = False
         self._symptom = ""
+        self._lost: PortLostError | None = None
 
     def ask(self, command: Command, payload: bytes = b"", *, hold_s: float = 0.0) -> Reply:
         """The reply to one request, which the board may hold for `hold_s`. A failure is raised."""
         if not self._greeted:  # Ends an earlier host's job, and the board's memory of its last request.
             self._exchange(Request(Command.CANCEL, 0), 0.0)
             self._greeted = True
-        return self._exchange(self._numbered(command, payload), hold_s)
+        patience = time.monotonic() + self._timeout_s
+        while True:
+            try:
+                return self._exchange(self._numbered(command, payload), hold_s)
+            except BoardBusyError:
+                if time.monotonic() >= patience:
+                    raise
 
     def tell(self, command: Command) -> None:
         """Send a request once, and do not wait."""
-        self.transport.write(frame(self._numbered(command, b"").pack()))
+        self._write(self._numbered(command, b""))
 
     def send_audio(self, pieces: Iterator[bytes]) -> None:
         """Deliver `pieces` in order, or stop when the board has enough."""
@@ -69,7 +86,7 @@ class Link:
                 request = self._numbered(Command.AUDIO, NUMBER.pack(number) + window[number - taken])
                 numbers[request.sequence] = number
                 since_rewind.add(request.sequence)
-                self.transport.write(frame(request.pack()))
+                self._write(request)
             sent = taken + len(window)
             reply = self._await(Command.AUDIO, numbers.__contains__, self.retry_s, deadline)
             if reply and reply.status == Status.ENOUGH:
@@ -97,7 +114,7 @@ class Link:
     def _exchange(self, request: Request, hold_s: float) -> Reply:
         deadline = self._deadline(hold_s)
         while True:
-            self.transport.write(frame(request.pack()))
+            self._write(request)
             if reply := self._await(
                 request.command, request.sequence.__eq__, hold_s + self.retry_s, deadline
             ):
@@ -120,12 +137,27 @@ class Link:
                         "install the same voxsieve on both"
                     )
                 if reply.failed:
-                    raise error_of(reply)
+                    raise error_of(reply if command == Command.MESSAGE else self._in_full(reply))
                 return reply
         return None
 
+    def _in_full(self, failure: Reply) -> Reply:
+        """The board cuts messages to suit small hosts, and keeps the last one whole."""
+        if failure.payload.endswith(CUT_MARK):
+            with suppress(VoxsieveError):
+                whole = self._exchange(self._numbered(Command.MESSAGE, b""), 0.0).payload
+                return replace(failure, payload=whole or failure.payload)
+        return failure
+
+    def _write(self, request: Request) -> None:
+        with suppress(PortLostError):  # The next read finds it too, and the request is sent again.
+            self.transport.write(frame(request.pack()))
+
     def _read(self) -> None:
-        data = self.transport.read()
+        try:
+            data, self._lost = self.transport.read(), None
+        except PortLostError as error:
+            data, self._lost = b"", error
         if data and not self._symptom:
             self._symptom = f"bytes arrive but no reply: check that both ends use {self._baud} baud"
         for packet in self._deframer.feed(data):
@@ -134,7 +166,9 @@ class Link:
             else:
                 self._symptom = "the line echoes what is sent: check that TX is not wired to its own RX"
 
-    def _timed_out(self) -> BoardTimeoutError:
+    def _timed_out(self) -> LinkError:
+        if self._lost:
+            return self._lost
         advice = (
             f"{self._symptom}, and that no login console holds the board's port"
             if self._symptom

@@ -10,8 +10,14 @@ DEFAULT_BAUD = 115200
 DEFAULT_TIMEOUT_S = 5.0
 MAX_AUDIO_BYTES = 240  # In one AUDIO request.
 MAX_REPLY_BYTES = 160  # Of payload: less than a frame could carry, to spare a microcontroller's RAM.
+SHORT_REPLY_BYTES = 51  # Of payload. Its frame fits the 63 bytes that an AVR Arduino's UART buffers.
+SHORT_FRAME_BYTES = 63
+MAX_RENAME_BYTES = 224  # Of the two names together.
+LONG_FORM = b"\x01"  # Ends a request that asks for full pages, or for fields that were added later.
+CUT_MARK = b"..."  # Ends an error's message if MESSAGE has more of it.
 MAX_AUDIO_S = 300  # From the host, in one job.
 MAX_RECORDINGS = 255  # In one job.
+CONFIRMABLE = 8  # The latest results that the board keeps for CONFIRM.
 MAX_HOLD_MS = 1000
 JOB_LIFE_S = 10.0  # A job is forgotten after this long without a request.
 
@@ -32,6 +38,10 @@ class Command(IntEnum):
     AUDIO = 0x09
     RESULT = 0x0A
     DETAILS = 0x0B
+    MESSAGE = 0x0C
+    CONFIRM = 0x0D
+    UNDO = 0x0E
+    RENAME = 0x0F
 
 
 class Status(IntEnum):
@@ -54,6 +64,9 @@ class Status(IntEnum):
     BAD_AUDIO = 0x18
     NO_MICROPHONE = 0x19
     BOARD_FAULT = 0x1A
+    BUSY = 0x1B
+    ANOTHER_PERSON = 0x1C
+    IMPOSSIBLE = 0x1D
 
 
 class Source(IntEnum):

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from voxsieve.arrays import Floats
-from voxsieve.audio.samples import RATE, to_mono
-from voxsieve.audio.sources import Source as Clip
-from voxsieve.audio.sources import as_audio
+from voxsieve.audio.samples import RATE, Audio, to_mono
 from voxsieve.errors import AudioError, TooLittleSpeechError
 from voxsieve_bridge.codec import encode
 from voxsieve_bridge.protocol import MAX_AUDIO_BYTES, MAX_AUDIO_S, MAX_RECORDINGS, Source
@@ -16,11 +14,11 @@ class Upload:
 
     rate = RATE
 
-    def __init__(self, clips: Iterable[Clip], *, whole: bool) -> None:
+    def __init__(self, clips: Iterable[Audio], *, whole: bool) -> None:
         """`whole` says that the board must take all of it, as in an enrolment."""
         self._recordings: list[Floats] = []
         for clip in clips:
-            self._recordings.append(to_mono(as_audio(clip)))
+            self._recordings.append(to_mono(clip))
             seconds = sum(map(len, self._recordings)) / self.rate
             if whole and (seconds > MAX_AUDIO_S or len(self._recordings) > MAX_RECORDINGS):
                 raise AudioError(

@@ -1,6 +1,7 @@
 /* Drives the C client on the terminal argv[1], with the retry time argv[2] in ms (0: the default).
  * Each line of standard input is one request, in fields parted by tabs:
- *     command, name, source, file of 16-bit samples, a number (enroll: replace; subscribe: results)
+ *     command, name, source, file of 16-bit samples, a number (enroll: replace; subscribe: results; options: them)
+ * The two names of rename are parted by a slash.
  * Each event is printed as a line, and an empty line follows the last. */
 #define _DEFAULT_SOURCE
 #include <fcntl.h>
@@ -24,8 +25,9 @@ static size_t write_port(void *user, const uint8_t *bytes, size_t count) {
 
 static void print_event(void *user, const vs_event *event) {
     (void)user;
-    printf("%d\t%d\t%d\t%d\t%u\t%u\t%u\t%u\t%s\n", event->type, event->status, event->confidence, event->flags,
-           event->speech_ms, event->start_ms, event->end_ms, event->speakers, event->text);
+    printf("%d\t%d\t%d\t%d\t%u\t%u\t%u\t%u\t%u\t%u\t%s\t%s\n", event->type, event->status, event->confidence, event->flags,
+           event->speech_ms, event->start_ms, event->end_ms, event->speakers, vs_model_id(event), vs_digest(event),
+           event->reason, event->text);
     if (event->type <= VS_EVENT_NO_MATCH && results_left && !--results_left) vs_cancel(&client);
 }
 
@@ -78,6 +80,10 @@ int main(int argc, char **argv) {
         if (!strcmp(command, "verify")) vs_verify(&client, name, source, rate);
         if (!strcmp(command, "enroll")) vs_enroll(&client, name, number, source, rate);
         if (!strcmp(command, "remove")) vs_remove(&client, name);
+        if (!strcmp(command, "confirm")) vs_confirm(&client, name);
+        if (!strcmp(command, "undo")) vs_undo(&client, name);
+        if (!strcmp(command, "rename")) rest = strsep(&name, "/"), vs_rename(&client, rest, name);
+        if (!strcmp(command, "options")) client.options = (uint8_t)number;
         if (!strcmp(command, "subscribe")) vs_subscribe(&client);
         run(*path ? load(path, source) : 0);
         puts("");

@@ -13,7 +13,7 @@ static size_t write_port(void *user, const uint8_t *bytes, size_t count) {
 
 static void on_event(void *user, const vs_event *event) {
     (void)user;
-    port = event->type;
+    port = (uint8_t)(event->type + vs_model_id(event) + vs_digest(event));
 }
 
 int main(void) {
@@ -26,6 +26,7 @@ int main(void) {
         vs_cancel(&client);
         port = vs_busy(&client) || vs_info(&client) || vs_list(&client) || vs_identify(&client, VS_PCM, 8000) ||
                vs_verify(&client, "", VS_PCM, 8000) || vs_enroll(&client, "", false, VS_PCM, 8000) ||
-               vs_remove(&client, "") || vs_subscribe(&client) || vs_finish(&client);
+               vs_remove(&client, "") || vs_subscribe(&client) || vs_finish(&client) ||
+               vs_confirm(&client, "") || vs_undo(&client, "") || vs_rename(&client, "", "");
     }
 }

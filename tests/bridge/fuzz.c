@@ -37,6 +37,10 @@ static void request(void) {
         case 6: vs_remove(client, name); break;
         case 7: vs_subscribe(client); break;
         case 8: vs_finish(client); break;
+        case 9: vs_confirm(client, name); break;
+        case 10: vs_undo(client, name); break;
+        case 11: vs_rename(client, name, name + below(sizeof name)); break;
+        case 12: client->options = (uint8_t)below(256); break;
         default: assert(vs_audio(client, bytes, below(sizeof bytes)) <= VS_MAX_AUDIO);
     }
 }
@@ -45,10 +49,14 @@ static void check(void *user, const vs_event *event) {
     (void)user;
     assert(event->type >= VS_EVENT_MATCH && event->type <= VS_EVENT_ERROR);
     assert(event->type != VS_EVENT_MATCH || event->status == VS_OK);
-    if (*event->text) { /* Sanitizers do not see an overrun from one field of a struct into the next. */
-        const uint8_t *text = (const uint8_t *)event->text;
-        assert(text > client->in && text + strlen(event->text) < client->in + sizeof client->in);
+    assert(!*event->reason || event->type == VS_EVENT_NO_MATCH);
+    assert(!*event->text || event->type != VS_EVENT_NO_MATCH);
+    const char *words = *event->text ? event->text : event->reason;
+    if (*words) { /* Sanitizers do not see an overrun from one field of a struct into the next. */
+        const uint8_t *text = (const uint8_t *)words;
+        assert(text > client->in && text + strlen(words) < client->in + sizeof client->in);
     }
+    assert(!(vs_model_id(event) | vs_digest(event)) || event->type == VS_EVENT_INFO);
     seen[event->type]++;
     request();
 }

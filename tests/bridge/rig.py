@@ -25,7 +25,9 @@ C_CLIENT = ROOT / "firmware_bridge" / "c"
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror"]
 SANITIZERS = ["-g", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 MATCH, NO_MATCH, PROGRESS, ENROLLED, NAME, INFO, DONE, ERROR = range(1, 9)
-Event = namedtuple("Event", "type status confidence flags speech_ms start_ms end_ms speakers text")
+Event = namedtuple(
+    "Event", "type status confidence flags speech_ms start_ms end_ms speakers model_id digest reason text"
+)
 
 
 def tool(name, *arguments):
@@ -125,8 +127,8 @@ class CClient:
         print(command, name, how, number, sep="\t", file=self._process.stdin, flush=True)
         events = []
         while line := self._process.stdout.readline().rstrip("\n"):
-            *numbers, text = line.split("\t")
-            events.append(Event(*map(int, numbers), text))
+            *numbers, reason, text = line.split("\t")
+            events.append(Event(*map(int, numbers), reason, text))
         return [event for event in events if event.type != PROGRESS]
 
 

@@ -1,6 +1,8 @@
 """Both clients against the real service, over pseudo-terminals."""
 
 import random
+import termios
+import threading
 import time
 from contextlib import closing, suppress
 from itertools import islice
@@ -11,11 +13,12 @@ import pytest
 from bridge import rig
 from bridge.rig import CClient, serving
 from live.voices import conversation, monologue
-from voxsieve import Audio, VoxsieveError
+from voxsieve import Audio, Result, VoxsieveError
 from voxsieve.errors import AudioError, EmptyGalleryError, TooLittleSpeechError, UnknownSpeakerError
 from voxsieve_bridge import BoardError, BoardTimeoutError, Client, LinkError
 from voxsieve_bridge.codec import encode
 from voxsieve_bridge.framing import Deframer, frame
+from voxsieve_bridge.payloads import MEMBERS_ONLY
 from voxsieve_bridge.protocol import Command, Reply, Request, Source, Status
 from voxsieve_bridge.simulation import SimulatedLine
 
@@ -223,14 +226,66 @@ def test_fuzzed_replies_give_a_value_or_an_error_of_ours():
     assert 50 < values < 1400
 
 
-def test_a_port_that_is_absent_or_taken_is_reported(line, client, tmp_path):
+def test_a_port_that_is_absent_or_taken_is_reported(line, tmp_path):
+    port = tmp_path / "ttyUSB0"
     with pytest.raises(LinkError, match="check the cable"):
-        Client(tmp_path / "ttyUSB0")
-    with pytest.raises(LinkError, match="another program"):
+        Client(port)
+    port.symlink_to(line.host_port)
+    with Client(port, timeout_s=0.3) as client:
+        with pytest.raises(LinkError, match="another program"):
+            Client(port)
+        port.unlink()
+        line.close()
+        with pytest.raises(LinkError, match="gone away"):
+            client.info()
+
+
+def test_a_terminal_that_fails_as_it_is_set_up_is_reported(line, monkeypatch):
+    def fail(*arguments):
+        raise termios.error(5, "Input/output error")
+
+    monkeypatch.setattr(termios, "tcflush", fail)
+    with pytest.raises(LinkError, match="Input/output error"):
         Client(line.host_port)
-    line.close()
-    with pytest.raises(LinkError, match="gone away"):
-        client.info()
+
+
+def test_a_listening_host_outlasts_an_unplugged_cable(gallery, voices, line, tmp_path):
+    host, board, name = tmp_path / "host", tmp_path / "board", voices.names[0]
+
+    def plug(cable):
+        host.symlink_to(cable.host_port)
+        board.symlink_to(cable.board_port)
+
+    plug(line)
+    tape = rig.Tape(conversation([voices.probe[name]])[0])
+    with serving(gallery, board, tape), Client(host) as client, SimulatedLine() as replugged:
+        utterances = client.listen()
+        assert next(utterances).result.name == name
+        host.unlink()
+        board.unlink()
+        line.close()
+        threading.Timer(0.3, plug, [replugged]).start()
+        assert next(utterances).result.name == name
+        utterances.close()
+
+
+def test_the_reason_and_members_only_cross_the_link(
+    board, client, c_client, gallery, tape, voices, monkeypatch
+):
+    def identify(audio, members_only=False, **options):
+        return Result("unknown", speech_s=1.0, reason="too_close" if members_only else "no_match")
+
+    monkeypatch.setattr(gallery, "identify", identify)
+    audio, tape.samples = Audio(voices.stranger[:16000], 16000), conversation([voices.stranger])[0]
+    assert client.identify(audio).reason == "no_match"
+    assert client.identify(audio, members_only=True).reason == "too_close"
+    with closing(client.listen(members_only=True)) as utterances:
+        assert next(utterances).result.reason == "too_close"
+    client.close()
+    assert c_client.ask("identify", "", audio.samples)[0][-2:] == ("no_match", "")
+    c_client.ask("options", number=MEMBERS_ONLY)
+    assert c_client.ask("identify", "", audio.samples)[0][-2:] == ("too_close", "")
+    assert c_client.ask("subscribe", number=1)[0][-2:] == ("too_close", "")
 
 
 def test_the_service_reopens_an_unplugged_port(gallery, voices, line, tmp_path):

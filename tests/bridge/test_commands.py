@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -50,6 +52,7 @@ def test_the_service_process(line, bridge, gallery, voices, tmp_path):
             assert bridge("verify", name, voices.probe_file[name])[0] == 0
             gallery.enroll("from another process", voices.enrolment[name])
             assert "from another process" in bridge("list")[1]
+            assert "libavformat" not in Path(f"/proc/{service.pid}/maps").read_text()
         finally:
             service.send_signal(signal.SIGTERM)
             log = service.communicate(timeout=30)[1]
@@ -120,8 +123,40 @@ def test_commands_without_audio_do_not_load_numpy(board, line):
     assert "speakers" in tool(sys.executable, "-c", script, "info", "--port", line.host_port)
 
 
-def test_systemd_accepts_the_unit(tmp_path):
-    unit = tmp_path / "voxsieve-bridge.service"
+def test_options_may_stand_anywhere(board, line, voices, capsys):
+    name, port = voices.names[0], ["--port", line.host_port]
+    clip = str(voices.probe_file[name])
+    assert main(["verify", name, *port, clip]) == 0
+    assert main([*port, "identify", clip, "--json", clip]) == 0
+    assert main(["enroll", name, "--replace", *port, *map(str, voices.enrolment[name])]) == 0
+    assert len(capsys.readouterr().out.splitlines()) == 4
+
+
+def test_the_host_needs_no_module_that_windows_lacks(board, line, voices):
+    """pyserial chooses its own back end, so it is loaded first. Nothing here has run on Windows itself."""
+    script = """
+import sys, serial
+sys.modules.update(dict.fromkeys(["fcntl", "grp", "pty", "pwd", "resource", "termios", "tty"]))
+sys.platform, platform = "win32", sys.platform
+import voxsieve_bridge.port
+sys.platform = platform
+from voxsieve_bridge.cli import main
+sys.exit(main(sys.argv[1:]))
+"""
+    arguments = ["identify", voices.probe_file[voices.names[0]], "--port", line.host_port]
+    assert voices.names[0] in tool(sys.executable, "-c", script, *arguments)
+
+
+def test_what_users_paste_names_the_port_of_the_header():
+    """On a Pi 5, /dev/serial0 is the debug connector."""
+    pages = [ROOT / "docs" / "bridge.md", ROOT / "docs" / "raspberry-pi.md"]
+    for path in [*pages, *ROOT.glob("firmware_bridge/systemd/*"), *ROOT.glob("firmware_bridge/c/**/*.ino")]:
+        assert not re.search(r"(--port |PORT=)/dev/serial0", path.read_text()), path
+
+
+@pytest.mark.parametrize("name", ["voxsieve-bridge.service", "voxsieve-home.service"])
+def test_systemd_accepts_the_unit(name, tmp_path):
+    unit = tmp_path / name
     text = (ROOT / "firmware_bridge" / "systemd" / unit.name).read_text()
     unit.write_text(text.replace("/opt/voxsieve/.venv/bin", str(COMMANDS)))
     if not shutil.which("systemd-analyze"):

@@ -4,6 +4,7 @@ import re
 import threading
 import time
 from contextlib import closing, contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -22,9 +23,10 @@ from voxsieve_bridge.protocol import Command, Source, Status
 
 PAGE = (rig.ROOT / "docs" / "protocol.md").read_text(encoding="utf-8")
 SECTIONS = dict(re.findall(r"^### (\w+).*?```text\n(.*?)```", PAGE, re.MULTILINE | re.DOTALL))
+RELEASED = dict(re.findall(r"^\[(\w+)]([^[]*)", (rig.HERE / "released_frames.txt").read_text(), re.MULTILINE))
 SAMPLES = np.array([0, 1000, -1000, 29491], np.float32) / 32768
 MATCH = Result("match", "ann", (Candidate("ann", 6.0, 0.96875), Candidate("bob", -4.0, 0.0)), 3.5)
-UNKNOWN = Result("unknown", None, (Candidate("bob", -4.0, 0.0),), 3.5)
+UNKNOWN = Result("unknown", None, (Candidate("bob", -4.0, 0.0),), 3.5, reason="no_match")
 UTTERANCE = Utterance(1.0, 5.0, MATCH)
 ENROLMENT = Enrolment("cy", 12.0, 12.0, True)
 
@@ -40,34 +42,38 @@ def refusal(client):
     return str(caught.value)
 
 
-def event(kind, status=0, confidence=0, flags=0, times=(0, 0, 0), speakers=0, text=""):
-    return Event(kind, status, confidence, flags, *times, speakers, text)
+def event(kind, status=0, confidence=0, flags=0, times=(0, 0, 0), speakers=0, ids=(0, 0), reason="", text=""):
+    return Event(kind, status, confidence, flags, *times, speakers, *ids, reason, text)
 
 
 AUDIO = Audio(SAMPLES, RATE)
 PYTHON = {  # The codec, the call, and what it returns.
-    "Info": ("adpcm", Client.info, BoardInfo(2, True, True, "0.1.0")),
+    "Info": ("adpcm", Client.info, BoardInfo(2, True, True, "0.1.0", "0a1b2c3d", "44556677")),
     "List": ("adpcm", Client.names, ["ann", "bob"]),
     "Identify": ("adpcm", lambda client: client.identify(AUDIO), MATCH),
     "Verify": ("ulaw", lambda client: client.verify("bob", AUDIO), UNKNOWN),
     "Enrol": ("pcm", lambda client: client.enroll("cy", AUDIO, replace=True), ENROLMENT),
     "Remove": ("adpcm", lambda client: client.remove("bob"), None),
+    "Undo": ("adpcm", lambda client: client.undo("bob"), None),
+    "Rename": ("adpcm", lambda client: client.rename("bob", "rob"), None),
     "Error": ("adpcm", refusal, "nobody is enrolled as dee"),
     "Subscribe": ("adpcm", first_utterance, UTTERANCE),
 }
 C = {  # The request, and its events.
-    "Info": (["info"], [event(rig.INFO, flags=3, speakers=2, text="0.1.0")]),
+    "Info": (["info"], [event(rig.INFO, flags=7, speakers=2, ids=(0x0A1B2C3D, 0x44556677), text="0.1.0")]),
     "List": (["list"], [event(rig.NAME, text="ann"), event(rig.NAME, text="bob"), event(rig.DONE)]),
     "Identify": (["identify", "", SAMPLES], [event(rig.MATCH, 0, 97, times=(3500, 0, 0), text="ann")]),
     "Verify": (
         ["verify", "bob", bytes.fromhex("ff ce 4e 83"), Source.ULAW],
-        [event(rig.NO_MATCH, Status.UNKNOWN, times=(3500, 0, 0))],
+        [event(rig.NO_MATCH, Status.UNKNOWN, times=(3500, 0, 0), reason="no_match")],
     ),
     "Enrol": (
         ["enroll", "cy", SAMPLES, Source.PCM, 1],
         [event(rig.ENROLLED, flags=1, times=(12000, 0, 0), text="cy")],
     ),
     "Remove": (["remove", "bob"], [event(rig.DONE)]),
+    "Undo": (["undo", "bob"], [event(rig.DONE)]),
+    "Rename": (["rename", "bob/rob"], [event(rig.DONE)]),
     "Error": (
         ["remove", "dee"],
         [event(rig.ERROR, Status.NO_SUCH_SPEAKER, text="nobody is enrolled as dee")],
@@ -82,6 +88,17 @@ C = {  # The request, and its events.
 class ScriptedGallery(set):
     """Gives the page's made-up answers."""
 
+    path = Path("missing.vox")
+
+    def info(self):
+        return {"model_id": "0a1b2c3d", "digest": "44556677"}
+
+    def undo(self, name):
+        assert name == "bob"
+
+    def rename(self, old, new):
+        assert (old, new) == ("bob", "rob")
+
     def names(self):
         return list(self)
 
@@ -91,8 +108,8 @@ class ScriptedGallery(set):
     def verify(self, name, audio):
         return UNKNOWN
 
-    def enroll(self, name, recordings, replace):
-        assert replace and recordings[0].samples.tobytes() == rig.pcm(SAMPLES)
+    def enroll(self, name, recordings, replace, force=False):
+        assert replace and not force and recordings[0].samples.tobytes() == rig.pcm(SAMPLES)
         return ENROLMENT
 
 
@@ -104,9 +121,9 @@ def scripted_service(monkeypatch):
     return rig.Board(ScriptedGallery({"bob", "ann"}), rig.Tape(SAMPLES), allow_changes=True).service
 
 
-def exchanges(title):
+def exchanges(title, sections=SECTIONS):
     """The (request, reply) frames of the greeting and of one example."""
-    lines = re.findall(r"^[<>] (.*)", SECTIONS["Greeting"] + SECTIONS[title], re.MULTILINE)
+    lines = re.findall(r"^[<>] (.*)", sections["Greeting"] + sections[title], re.MULTILINE)
     frames = [bytes.fromhex(line) for line in lines]
     return list(zip(frames[::2], frames[1::2], strict=True))
 
@@ -160,6 +177,13 @@ def test_service(title, monkeypatch):
         assert service.step(request, 0.0) == reply
 
 
+@pytest.mark.parametrize("title", list(RELEASED)[1:])
+def test_hosts_of_the_first_release_get_the_same_bytes(title, monkeypatch):
+    service = scripted_service(monkeypatch)
+    for request, reply in exchanges(title, RELEASED):
+        assert service.step(request, 0.0) == reply
+
+
 @pytest.mark.parametrize("title", PYTHON)
 def test_python_client(title, line):
     codec, call, expected = PYTHON[title]
@@ -171,5 +195,6 @@ def test_python_client(title, line):
 @pytest.mark.parametrize("title", C)
 def test_c_client(title, line, c_client):
     request, expected = C[title]
-    with played(line, [pair for pair in exchanges(title) if pair[0][3] != Command.DETAILS]):
+    script = exchanges(title, RELEASED if title == "List" else SECTIONS)  # It asks for no long pages.
+    with played(line, [pair for pair in script if pair[0][3] != Command.DETAILS]):
         assert c_client.ask(*request) == expected

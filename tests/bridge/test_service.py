@@ -10,7 +10,7 @@ from bridge.rig import Board, Tape, pcm
 from live.voices import conversation, monologue
 from voxsieve.errors import GalleryError
 from voxsieve_bridge.framing import frame
-from voxsieve_bridge.payloads import HOLD, NUMBER, Answer, Start, unpack_enrolment, unpack_result
+from voxsieve_bridge.payloads import HOLD, NUMBER, Answer, Start, pack_rename, unpack_enrolment, unpack_result
 from voxsieve_bridge.protocol import JOB_LIFE_S, MAX_REPLY_BYTES, Command, Reply, Request, Source, Status
 
 NOW = HOLD.pack(0)
@@ -35,6 +35,9 @@ def test_changes_are_refused_by_default(gallery, voices):
     for reply in (
         board.ask(Command.ENROLL, Start(Source.PCM, 16000, "x").pack()),
         board.ask(Command.REMOVE, name.encode()),
+        board.ask(Command.CONFIRM, b"\0\0" + name.encode()),
+        board.ask(Command.UNDO, name.encode()),
+        board.ask(Command.RENAME, pack_rename(name, "x")),
     ):
         assert reply.status == Status.NOT_ALLOWED
         assert b"--allow-changes" in reply.payload
@@ -82,15 +85,18 @@ def test_pieces_count_once_and_in_order_and_may_split_a_sample(gallery, voices):
     assert board.ask(Command.AUDIO, NUMBER.pack(3) + b"\x7f" * 240).status == Status.OK
     gap = board.ask(Command.AUDIO, NUMBER.pack(count + 1) + b"\x7f" * 240)
     assert (gap.status, gap.payload) == (Status.GAP, NUMBER.pack(count))
-    _, end_s, result = unpack_result(outcome(board))
-    assert (result.name, end_s) == (name, pytest.approx(len(voices.probe[name]) / 16000, abs=0.001))
+    heard = unpack_result(outcome(board))
+    assert (heard.result.name, heard.end_s) == (
+        name,
+        pytest.approx(len(voices.probe[name]) / 16000, abs=0.001),
+    )
 
 
 def test_a_long_query_is_told_that_it_is_enough(gallery, voices):
     board = Board(gallery)
     statuses = upload(board, Command.IDENTIFY, monologue(voices, voices.names[0]))
     assert 10 < statuses.index(Status.ENOUGH) * 120 / 16000 < 25
-    assert unpack_result(outcome(board))[2].name == voices.names[0]
+    assert unpack_result(outcome(board)).result.name == voices.names[0]
 
 
 def test_an_enrolment_past_the_limit_stores_nothing(gallery, voices):
@@ -153,6 +159,13 @@ def test_a_microphone_that_is_silent_missing_or_unplugged(gallery):
         (Command.REMOVE, b"\xff", Status.BAD_REQUEST),
         (Command.AUDIO, NUMBER.pack(0), Status.NO_JOB),
         (Command.DETAILS, b"\0", Status.NO_JOB),
+        (Command.ENROLL, b"\x01\x04\x80\x3ex", Status.BAD_REQUEST),
+        (Command.SUBSCRIBE, b"\x01", Status.BAD_REQUEST),
+        (Command.CONFIRM, b"\0", Status.BAD_REQUEST),
+        (Command.CONFIRM, b"\0\0john", Status.NO_JOB),
+        (Command.UNDO, b"nobody", Status.NO_SUCH_SPEAKER),
+        (Command.RENAME, b"", Status.BAD_REQUEST),
+        (Command.RENAME, b"\x09john", Status.BAD_NAME),
     ],
 )
 def test_bad_requests_get_a_status_and_a_message(gallery, command, payload, status):
