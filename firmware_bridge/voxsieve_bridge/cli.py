@@ -13,6 +13,7 @@ from voxsieve.errors import AudioError, OptionError
 from voxsieve.results import Result
 from voxsieve_bridge import systemd
 from voxsieve_bridge.client import Client
+from voxsieve_bridge.home import commands as home
 from voxsieve_bridge.port import Port
 from voxsieve_bridge.protocol import CODECS, DEFAULT_BAUD, DEFAULT_CODEC, DEFAULT_TIMEOUT_S
 
@@ -62,6 +63,7 @@ def _parser() -> argparse.ArgumentParser:
     enroll.add_argument("--force", action="store_true", help="store speech that seems to be another person's")
     rename.add_argument("old", metavar="OLD")
     rename.add_argument("new", metavar="NEW")
+    home.add_parsers(commands)
     return parser
 
 
