@@ -11,6 +11,7 @@ import stat
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -65,11 +66,8 @@ def status_of(pid):
 def whole(path):
     """The gallery's names, once SQLite and every checksum have found it sound."""
     with Gallery(path) as gallery, gallery._store.reading():
-        names = [
-            name
-            for name, slot, _ in gallery._store.speakers()
-            if gallery._store.read(slot, "screens") and gallery._store.read(slot)
-        ]
+        store = gallery._store
+        names = [name for name, slot, _ in store.speakers() if store.entry(slot, speech=True)]
     with contextlib.closing(sqlite3.connect(path)) as db:
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
     return set(names)
@@ -122,6 +120,59 @@ def test_200_kills_lose_no_confirmed_speaker(demo_file, tmp_path, clip, export):
         assert model_file.load(tmp_path / "model.npz").gmm.order == model.gmm.order
         before = now
     assert interrupted
+
+
+V1 = Path(__file__).parent / "formats" / "1"
+CHANGES = {
+    "confirm": lambda g, clip: g.confirm(g.identify(clip), "john"),
+    "undo": lambda g, clip: g.undo("john"),
+    "rename": lambda g, clip: g.rename("john", "jo"),
+    "merge": lambda g, clip: g.merge("john", "ljspeech"),
+    "discard": lambda g, clip: g.discard_audio(),
+    "upgrade": lambda g, clip: g.upgrade(V1 / "model.npz"),
+    "sync": lambda g, clip: g.import_from(V1 / "export.npz", sync=True),
+    "migrate": lambda g, clip: g.remove("john"),
+}
+
+
+@pytest.fixture(scope="module")
+def keeping_file(tmp_path_factory, demo_clips):
+    path = tmp_path_factory.mktemp("keeping") / "keeping.vox"
+    with Gallery(path, create=True, keep_audio=True) as gallery:
+        for name, number in (("ljspeech", 1), ("john", 1), ("john", 2)):
+            gallery.enroll(name, demo_clips / "enroll" / name / f"{number}.opus")
+    return path
+
+
+@pytest.mark.parametrize("fault", ["kill", "full disk"])
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_that_is_cut_off_leaves_the_old_state_or_the_new(
+    keeping_file, tmp_path, clip, change, fault
+):
+    """A limit on the size of files cuts it off: by a signal that kills in mid-write, or by an error."""
+    source, path = V1 / "gallery.vox" if change == "migrate" else keeping_file, tmp_path / "copy.vox"
+
+    def state():
+        with Gallery(path) as gallery:
+            return whole(path), gallery.info()
+
+    def work(limit):
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL if fault == "kill" else signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+        with Gallery(path) as gallery:
+            CHANGES[change](gallery, clip)
+
+    shutil.copyfile(source, path)
+    old, size = state(), path.stat().st_size
+    with Gallery(path) as gallery:
+        CHANGES[change](gallery, clip)
+    new, statuses = state(), []
+    for limit in (0, 10_000, size // 2, size - 60_000, size - 4096, size, 3 * size):
+        shutil.copyfile(source, path)
+        statuses.append(status_of(forked(lambda limit=limit: work(limit))))
+        assert state() == (old if statuses[-1] else new)
+    assert (old != new, set(statuses)) == (True, {0, -signal.SIGXFSZ if fault == "kill" else 2})
 
 
 @pytest.mark.parametrize("step", range(4))
@@ -233,8 +284,8 @@ def test_a_removed_speaker_leaves_no_byte_behind(demo_gallery, demo_file, clip):
         sizes = [len(store.read(0, table)[1]) for table in ("screens", "templates")]
     with store.writing():
         for i in range(300):
-            name, blobs = f"secret-{rng.random()}", [rng.randbytes(size) for size in sizes]
-            store.put(name, Entry(i, *blobs))
+            name, blobs = f"secret-{rng.random()}", [rng.randbytes(size) for size in (*sizes, 2000 + 37 * i)]
+            store.put(name, Entry(i, *blobs), undoable=True)
             secrets[name] = [
                 name.encode(),
                 *(blob[at : at + 16] for blob in blobs for at in (0, 1500, len(blob) - 16)),

@@ -78,14 +78,15 @@ def other_voice(
     """The recordings that seem to be of another person than the rest, and whether that is clear."""
     recordings = _scorable(model, recordings)
     probes = [Probe.of(model, *one.as_probe) for one in recordings]
-    least, odd = _PERHAPS, []
+    clear: set[int] = set()
+    doubtful: set[int] = set()
     for suspects, rest in _divisions(model, recordings, probes, earlier):
         templates = template.pack(model, rest)
-        scores = [model.calibration.scores(rescore(probes[i], templates))[0] for i in suspects]
-        score = np.average(scores, weights=[recordings[i].voiceprint.speech_s for i in suspects])
-        if score < least:
-            least, odd = float(score), [recordings[i] for i in suspects]
-    return odd, least < _CLEARLY
+        scores = {i: model.calibration.scores(rescore(probes[i], templates))[0] for i in suspects}
+        score = np.average([*scores.values()], weights=[recordings[i].voiceprint.speech_s for i in suspects])
+        if score < _PERHAPS:
+            (clear if score < _CLEARLY else doubtful).update(i for i in suspects if scores[i] < _PERHAPS)
+    return [recordings[i] for i in sorted(clear or doubtful)], bool(clear)
 
 
 def _scorable(model: Model, recordings: Sequence[Analysed]) -> list[Analysed]:

@@ -22,7 +22,7 @@ _ANCHOR_RATE = 0.2  # A few clips show where this share of strangers passes; the
 _CLIPS_TO_TRUST = 60  # With this many, the threshold goes half as far down as they suggest.
 _MOST_LOWERED = 1.0  # Strangers who were recorded elsewhere score low, and prove little.
 _SURELY_A_MEMBER = 5.0  # A margin.
-_MOST_STRAY_CLIPS = 2  # With more that pass less surely as one member, a stranger may sound like them.
+_STRAY_CLIPS = 2  # With more that pass less surely as one member, it may be a stranger who sounds like them.
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,13 @@ class _Clip:
     recording: int
     label: str
     start_s: float
+    counts: bool  # False for a clip that straddles two others, and only serves to find a member's turn.
     name: str  # Of the member that it is most like.
     margin: float  # Without the present calibration, at the default rate.
     anchor_margin: float
+
+    def overlaps(self, other: "_Clip") -> bool:
+        return self.recording == other.recording and abs(self.start_s - other.start_s) < 0.7 * _CLIP_S
 
 
 def fit(
@@ -42,14 +46,14 @@ def fit(
     clips: list[_Clip] = []
     for number, audio in enumerate(recordings):
         found = len(clips)
-        for start_s, probe in _probes(model, audio):
+        for start_s, counts, probe in _probes(model, audio):
             verdict = compare(probe)
             margins = (verdict.margin(rate) + present for rate in (STRANGER_RATE, _ANCHOR_RATE))
-            clips.append(_Clip(number, audio.label, start_s, verdict.names[0], *margins))
+            clips.append(_Clip(number, audio.label, start_s, counts, verdict.names[0], *margins))
         if len(clips) == found:
             raise TooLittleSpeechError(f"{audio.label} holds no speech, or too little")
     members = _members_among(clips)
-    strangers = [clip for clip in clips if clip not in members]
+    strangers = [clip for clip in clips if clip.counts and not any(map(clip.overlaps, members))]
     if len(strangers) < _FEWEST_CLIPS:
         raise TooLittleSpeechError(
             f"calibration needs at least {_FEWEST_CLIPS * _CLIP_S} s of strangers' speech"
@@ -59,14 +63,11 @@ def fit(
     top = np.quantile([clip.margin for clip in strangers], 1 - STRANGER_RATE, method="higher")
     shift = 0.01 + max(_bulk_shift(strangers), float(top))
     trust = len(strangers) / (len(strangers) + _CLIPS_TO_TRUST)
-    offset = shift if shift > 0 else max(-_MOST_LOWERED, shift * trust)
+    doubt = any(clip.margin <= _SURELY_A_MEMBER for clip in members)  # It may have been a stranger after all.
+    offset = shift if shift > 0 else 0.0 if doubt else max(-_MOST_LOWERED, shift * trust)
     calibration = model.calibration
     before, after = (calibration.stranger_rate(one - shift, STRANGER_RATE) for one in (present, offset))
-    left_out = tuple(
-        f"{clip.label} from {clip.start_s:.0f} s sounds like {clip.name!r}"
-        for clip in clips
-        if clip in members
-    )
+    left_out = tuple(f"{clip.label} at {clip.start_s:.0f} s sounds like {clip.name!r}" for clip in members)
     named = calibration.member_rate(present), calibration.member_rate(offset)
     return SiteReport(len(strangers), offset, before, after, *named, left_out)
 
@@ -75,36 +76,30 @@ def _bulk_shift(clips: Sequence[_Clip]) -> float:
     return float(np.quantile([clip.anchor_margin for clip in clips], 1 - _ANCHOR_RATE, method="higher"))
 
 
-def _members_among(clips: Sequence[_Clip]) -> set[_Clip]:
+def _members_among(clips: Sequence[_Clip]) -> list[_Clip]:
     """The clips that hold a member's speech: those that would get a name, even at this site's threshold."""
-    sure = [clip for clip in clips if clip.margin > _SURELY_A_MEMBER]
-    for recording, count in Counter(clip.recording for clip in sure).items():
-        own = [clip for clip in clips if clip.recording == recording]
-        if 2 * count > len(own) and len(sure) > _ANCHOR_RATE * len(clips):
-            clip = max(own, key=lambda clip: clip.margin)
+    counted = [clip for clip in clips if clip.counts]
+    sure = [clip for clip in counted if clip.margin > _SURELY_A_MEMBER]
+    lengths = Counter(clip.recording for clip in counted)
+    for clip in sure if len(sure) > _ANCHOR_RATE * len(counted) else ():
+        if 2 * sum(other.recording == clip.recording for other in sure) > lengths[clip.recording]:
             raise AudioError(f"{clip.label} sounds like {clip.name!r}; use only people who are not enrolled")
-    # The highest are left out of this estimate, since they are the ones in question.
-    lower = sorted((c for c in clips if c not in sure), key=lambda clip: clip.margin)[:-_MOST_STRAY_CLIPS]
+    # The highest stay out of this estimate, since they are the ones in question.
+    lower = sorted((c for c in counted if c.margin <= _SURELY_A_MEMBER), key=lambda c: c.margin)[
+        :-_STRAY_CLIPS
+    ]
     level = max(0.0, _bulk_shift(lower)) if len(lower) >= _FEWEST_CLIPS else _SURELY_A_MEMBER
-    passing = [clip for clip in clips if clip.margin > level]
-    counts, present = Counter(clip.name for clip in passing), {clip.name for clip in sure}
-    members = {*sure, *(c for c in passing if c.name in present or counts[c.name] <= _MOST_STRAY_CLIPS)}
-    # A member's turn seldom starts and ends where a clip does.
-    return members | {
-        neighbour
-        for at, clip in enumerate(clips)
-        if clip in members
-        for neighbour in clips[max(at - 1, 0) : at + 2]
-        if (neighbour.recording, neighbour.name) == (clip.recording, clip.name)
-    }
+    passing = [clip for clip in clips if clip.margin > min(level, _SURELY_A_MEMBER)]
+    present = {clip.name for clip in passing if clip.margin > _SURELY_A_MEMBER}
+    often = Counter(clip.name for clip in passing if clip.counts)
+    return [clip for clip in passing if clip.name in present or often[clip.name] <= _STRAY_CLIPS]
 
 
-def _probes(model: Model, audio: Audio) -> Iterator[tuple[float, Probe]]:
-    """Each clip of a recording that holds speech, with its start in seconds."""
-    count = max(1, round(audio.seconds / _CLIP_S))
-    for at, samples in enumerate(np.array_split(audio.by_time, count)):
+def _probes(model: Model, audio: Audio) -> Iterator[tuple[float, bool, Probe]]:
+    """Half-overlapping clips that hold speech: each one's start in seconds, whether it counts, its probe."""
+    halves = 2 * max(1, round(audio.seconds / _CLIP_S))
+    edges = np.linspace(0, len(audio.by_time), halves + 1).astype(int).tolist()
+    for at in range(halves - 1):
         with suppress(query.NoProbe):
-            yield (
-                at * audio.seconds / count,
-                query.analyse(model, Audio(samples, audio.rate, label=audio.label)),
-            )
+            clip = Audio(audio.by_time[edges[at] : edges[at + 2]], audio.rate, label=audio.label)
+            yield edges[at] / audio.rate, at % 2 == 0, query.analyse(model, clip)

@@ -1,0 +1,198 @@
+"""Mistakes are refused or taken back, and a gallery learns from what its user confirms."""
+
+import dataclasses
+import json
+import pickle
+
+import numpy as np
+import pytest
+
+from voxsieve import Audio, Gallery, Result, errors, model_file
+from voxsieve.audio.decode import read
+from voxsieve.audio.rooms import room_response
+from voxsieve.audio.samples import to_mono
+from voxsieve.cli import main
+from voxsieve.speakers import enrolment, learning
+from voxsieve.storage.export import Export
+
+
+@pytest.fixture(scope="module")
+def voices(demo_clips):
+    def clips(*patterns):
+        paths = [path for pattern in patterns for path in sorted(demo_clips.glob(pattern))]
+        return [Audio(to_mono(read(path)), 16000, label="/".join(path.parts[-3:])) for path in paths]
+
+    found = {name: clips(f"probe/{name}/*", f"enroll/{name}/*") for name in ("john", "ljspeech")}
+    return found | {"cori": clips("stranger/*")}
+
+
+def state(gallery, tmp_path):
+    gallery.export(tmp_path / "state", replace=True, audio=gallery.info()["keep_audio"])
+    with Export(tmp_path / "state") as export:
+        return [(s.name, s.template.tobytes(), s.bits.tobytes(), s.speech) for s in export.speakers()]
+
+
+@pytest.mark.parametrize("count", [1, 4])
+def test_another_persons_speech_is_refused_however_much_there_is(demo_gallery, voices, count):
+    before, wrong = demo_gallery.path.read_bytes(), voices["ljspeech"][:count]
+    for recordings, replace in (
+        (wrong, False),
+        ([voices["john"][0], *wrong], False),
+        ([*wrong, *voices["john"]], True),
+    ):
+        with pytest.raises(errors.AnotherPersonError, match="force") as refusal:
+            demo_gallery.enroll("john", recordings, replace=replace)
+        assert "probe/ljspeech/1.opus" in str(refusal.value)
+        assert "/john/" not in str(refusal.value)
+    assert demo_gallery.path.read_bytes() == before
+    assert (
+        sum("another person" in w for w in demo_gallery.enroll("john", wrong, force=True).warnings) == count
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"order": 32}, {"decimate": "fixed:4"}])
+def test_a_confirmation_teaches_the_speaker_a_room(demo_gallery, voices, options):
+    response = room_response(np.random.default_rng(1), 0.6, -6)
+    one, other = (Audio(np.convolve(a.samples, response[:4000]), 16000) for a in voices["john"][:2])
+    before, result = demo_gallery.verify("john", other), demo_gallery.identify(one, **options)
+    seconds = demo_gallery.speakers()
+    learnt = demo_gallery.confirm(pickle.loads(pickle.dumps(result)), "john")
+    assert (learnt.name, learnt.added_s) == ("john", round(result.speech_s, 2))
+    assert demo_gallery.speakers() == pytest.approx(
+        seconds | {"john": seconds["john"] + learnt.added_s}, abs=0.02
+    )
+    assert demo_gallery.verify("john", other).candidates[0].score > before.candidates[0].score + 0.2
+    assert "lesson" not in json.dumps(dataclasses.asdict(result)) + repr(result)
+
+
+def test_only_a_members_scored_speech_can_be_confirmed(demo_gallery, voices):
+    before, result = demo_gallery.path.read_bytes(), demo_gallery.identify(voices["john"][0])
+    for wrong, name, error in (
+        (result, "nobody", errors.UnknownSpeakerError),
+        (demo_gallery.identify(Audio(np.zeros(32000), 16000)), "john", errors.TooLittleSpeechError),
+        (Result("match", "john"), "john", errors.GalleryError),
+        ("john", "john", errors.OptionError),
+    ):
+        with pytest.raises(error):
+            demo_gallery.confirm(wrong, name)
+    assert demo_gallery.path.read_bytes() == before
+
+
+def test_undo_takes_back_the_last_addition_exactly(tmp_path, voices):
+    john, wrong = voices["john"], voices["ljspeech"][0]
+    with Gallery(tmp_path / "g.vox", create=True, keep_audio=True) as gallery:
+        gallery.enroll("john", john[2:4])
+        gallery.enroll("john", john[4])
+        before, answer, digest = state(gallery, tmp_path), gallery.identify(john[0]), gallery.info()["digest"]
+        for mistake in (
+            lambda: gallery.enroll("john", wrong, force=True),
+            lambda: gallery.enroll("john", wrong, replace=True),
+            lambda: gallery.confirm(gallery.identify(wrong), "john"),
+        ):
+            mistake()
+            assert gallery.identify(john[0]) != answer
+            assert gallery.info()["digest"] != digest
+            with Gallery(gallery.path) as later:
+                later.undo("john")
+            assert (state(gallery, tmp_path), gallery.identify(john[0])) == (before, answer)
+            assert gallery.info()["digest"] == digest
+        with pytest.raises(errors.GalleryError, match="nothing to undo"):
+            gallery.undo("john")
+        gallery.enroll("new", wrong)
+        gallery.undo("new")
+        assert gallery.names() == ["john"]
+
+
+def test_a_thousand_additions_stay_within_one_percent_of_exact_arithmetic(voices):
+    model = model_file.load("default")
+    analysed = [enrolment.analyse(model, audio) for audio in voices["john"]]
+    speaker = learning.Speaker("john", *enrolment.combine(model, analysed[:1]))
+    counts, sums = (a.astype(float) for a in dataclasses.astuple(analysed[0].voiceprint.statistics))
+    for turn in range(1000):
+        added, last = analysed[1 + turn % 4].voiceprint, speaker
+        speaker = learning.extended(model, speaker, added)
+        share = min(1, 100 * learning.MEMORY_S / counts.sum())
+        counts, sums = share * counts + added.statistics.counts, share * sums + added.statistics.sums
+    exact = sums / (counts + model.match.relevance)[:, None]
+    stored = speaker.template["offsets"][0] * speaker.template["scales"][0][:, None]
+    assert np.linalg.norm(stored - exact) < 0.01 * np.linalg.norm(exact)
+    assert (speaker.template["offsets"] != last.template["offsets"]).mean() > 0.1
+
+
+def test_old_speech_gives_way_to_new_in_bounded_storage(demo_gallery, voices, monkeypatch):
+    monkeypatch.setattr(learning, "MEMORY_S", 20.0)
+    results, sizes = [demo_gallery.identify(audio) for audio in voices["cori"][:2]], []
+    for turn in range(30):
+        demo_gallery.confirm(results[turn % 2], "john")
+        sizes.append(demo_gallery.path.stat().st_size)
+    assert sizes[-1] == sizes[4]
+    assert demo_gallery.identify(voices["cori"][0]).name == "john"
+    assert not demo_gallery.identify(voices["john"][0])
+
+
+def test_rename_and_merge(demo_gallery, voices, tmp_path, capsys):
+    def run(*words):
+        assert main([*words, "--json", "--gallery", str(demo_gallery.path)]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    answer = demo_gallery.identify(voices["john"][0])
+    assert run("rename", "john", "Jöhn") == {"old": "john", "new": "Jöhn"}
+    assert demo_gallery.identify(voices["john"][0]).candidates[0] == dataclasses.replace(
+        answer.candidates[0], name="Jöhn"
+    )
+    assert b"john" not in demo_gallery.path.read_bytes()
+    for call, cause in (
+        (lambda: demo_gallery.rename("Jöhn", "ljspeech"), "merge them"),
+        (lambda: demo_gallery.rename("john", "x"), "nobody"),
+        (lambda: demo_gallery.merge("Jöhn", "nobody"), "nobody"),
+        (lambda: demo_gallery.merge("Jöhn", " Jöhn"), "themselves"),
+    ):
+        with pytest.raises(errors.GalleryError, match=cause):
+            call()
+    demo_gallery.enroll("Jöhn", voices["john"][:2])
+    together = demo_gallery.identify(voices["john"][0]).candidates[0].score
+    assert run("undo", "Jöhn") == {"undone": "Jöhn", "removed": False}
+    demo_gallery.enroll("twin", voices["john"][:2])
+    seconds = demo_gallery.speakers()
+    assert run("merge", "twin", "Jöhn")["speech_s"] == pytest.approx(
+        seconds["twin"] + seconds["Jöhn"], abs=0.02
+    )
+    assert demo_gallery.names() == ["Jöhn", "ljspeech"]
+    assert demo_gallery.identify(voices["john"][0]).candidates[0].score == pytest.approx(together, abs=0.1)
+    with pytest.raises(errors.GalleryError, match="nothing to undo"):
+        demo_gallery.undo("Jöhn")
+
+
+@pytest.mark.parametrize(
+    "name", ["\u200d", "\u200b \ufe0f", "\u3164", "unknown", "Un\u200bknown", "no_speech", "Too short"]
+)
+def test_a_new_name_must_read_as_a_name(demo_gallery, voices, name):
+    for call in (
+        lambda: demo_gallery.enroll(name, voices["cori"]),
+        lambda: demo_gallery.rename("john", name),
+    ):
+        with pytest.raises(errors.BadNameError):
+            call()
+
+
+@pytest.mark.parametrize("joined", [False, True])
+def test_calibration_leaves_out_a_members_speech(demo_gallery, voices, joined):
+    strangers = voices["cori"] * 4
+    mixed = [*strangers[:5], voices["john"][2], *strangers[5:]]
+    if joined:
+        strangers, mixed = (
+            Audio(np.concatenate([a.samples for a in one]), 16000) for one in (strangers, mixed)
+        )
+    clean, report = demo_gallery.calibrate(strangers), demo_gallery.calibrate(mixed)
+    assert (clean.left_out, "'john'" in report.left_out[0]) == ((), True)
+    assert report.offset <= max(clean.offset, 0)
+    assert demo_gallery.identify(voices["john"][1]).name == "john"
+
+
+def test_the_command_analyses_each_recording_once(demo_clips, tmp_path, monkeypatch):
+    labels, analyse = [], enrolment.analyse
+    monkeypatch.setattr(enrolment, "analyse", lambda model, a: labels.append(a.label) or analyse(model, a))
+    assert (
+        main(["enroll", "john", str(demo_clips / "enroll" / "john"), "--gallery", str(tmp_path / "g")]) == 0
+    )
+    assert len(labels) == len(set(labels)) == 3
