@@ -126,6 +126,22 @@ def test_a_trial_list_scores_as_verify_does(run, demo_clips, demo_gallery, tmp_p
         assert float(row["score"]) == pytest.approx(expected, abs=1e-4)
 
 
+def test_a_list_without_labels_gets_scores_from_a_plain_folder(run, demo_clips, tmp_path):
+    folder = tmp_path / "clips"
+    folder.mkdir()
+    for name, clip in {"a": "enroll/john/1", "b": "probe/john/1", "c": "probe/ljspeech/1"}.items():
+        shutil.copy(demo_clips / f"{clip}.opus", folder / f"{name}.opus")
+    (tmp_path / "trials").write_text("a.opus c\na.opus b\n")
+    arguments = "--enroll", folder, "--probe", folder, "--trials", tmp_path / "trials"
+    status, out, _ = run("evaluate", *arguments, "--report", tmp_path)
+    other, same = (line.split() for line in out.splitlines())
+    assert (status, other[:2], same[:2]) == (0, ["a.opus", "c"], ["a.opus", "b"])
+    assert float(other[2]) < 0 < float(same[2])
+    assert [(row["target"], float(row["score"])) for row in score_rows(tmp_path)] == [
+        ("", pytest.approx(float(line[2]), abs=1e-5)) for line in (other, same)
+    ]
+
+
 @pytest.mark.parametrize(
     "option", [("--decimate", "half"), ("--order", "3"), ("--stranger-rate", "5"), ("--model", "missing")]
 )

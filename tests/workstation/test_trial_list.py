@@ -41,6 +41,24 @@ def test_a_garbled_first_row_is_named(tmp_path, capsys):
     assert "line 1 is taken for a heading: l 1/x/1.wv" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1/x/1.wav 0/y/1.wav\n0 1/x/1.wav\n",
+        "\ufeffenroll;test\r\n1/x/1.wav;0/y/1.wav\r\n0;1/x/1.wav",
+        "1/x/1.wav\t0/y/1.wav\n0, 1/x/1.wav\n",
+    ],
+)
+def test_a_list_may_have_no_labels(tmp_path, text):
+    listed = read(tmp_path, text)
+    assert not listed.labelled
+    assert [(t.claimed, t.probe, t.same) for t in listed.trials] == [("1/x/1.wav", B1, None), ("0", A1, None)]
+
+
+def test_a_tab_parts_cells_that_hold_spaces(tmp_path):
+    assert read(tmp_path, "0/y/1.wav\t1/x/a 2.wav\n").trials[0].probe == A2
+
+
 def test_a_claim_may_be_one_recording(tmp_path):
     assert read(tmp_path, "1\t1/x/a 2.wav\t1/x/1.wav\n").enrolments == {"1/x/a 2.wav": [A2]}
 
@@ -49,7 +67,8 @@ def test_a_claim_may_be_one_recording(tmp_path):
     ("text", "message"),
     [
         ("\n", "holds no trials"),
-        ("1 1/x/1.wav\n", "line 1: expected three fields"),
+        ("1 1/x/1.wav\n0 1 0/y/1.wav\n", "line 1: expected three fields"),
+        ("1 1/x/1.wav\n1 0/y/1.wav\n0 1 0/y/1.wav\n", "line 3: expected two fields"),
         ("1 1/x/1.wav target\n0 1/x/1.wav target\nx 0/y/1.wav maybe\n", "line 3: 'maybe' is no label"),
         ("0 1 0/y/1.wav\n#DIV/0! 1 1/x/1.wav\n", "line 2: #DIV/0! is a spreadsheet's error"),
         ("#N/A;1;1/x/1.wav\n0;1;0/y/1.wav\n", "line 1: #N/A is a spreadsheet's error"),

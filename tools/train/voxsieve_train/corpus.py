@@ -16,24 +16,27 @@ def read_corpus(path: Path) -> list[Recording]:
     return read_corpora([path])
 
 
-def read_corpora(paths: Iterable[Path]) -> list[Recording]:
-    """Several corpora as one, sorted by speaker. A name is one speaker in all of them; repeats count once."""
-    found = dict.fromkeys(recording for path in paths for recording in _read(path))
+def read_corpora(paths: Iterable[Path], *, unlabelled: bool = False) -> list[Recording]:
+    """Several corpora as one, sorted by speaker. A name is one speaker in all of them; repeats count once.
+
+    With `unlabelled`, a plain folder of recordings, or a Kaldi folder without `utt2spk`, is a corpus too.
+    """
+    found = dict.fromkeys(recording for path in paths for recording in _read(path, unlabelled))
     return sorted(found, key=attrgetter("speaker"))
 
 
-def _read(path: Path) -> list[Recording]:
+def _read(path: Path, unlabelled: bool) -> list[Recording]:
     if not path.exists():
         raise CorpusError(f"the corpus {path} does not exist")
     if path.is_dir():
         is_kaldi = (path / "wav.scp").exists() or (path / "utt2spk").exists()
-        recordings = kaldi.read(path) if is_kaldi else folder.read(path)
+        recordings = (kaldi if is_kaldi else folder).read(path, unlabelled)
     elif path.suffix.lower() in SUFFIXES:
         raise CorpusError(
             f"{path} is one recording; give a folder with a folder for each speaker, or a table"
         )
     elif path.name in ("wav.scp", "utt2spk", "segments"):
-        recordings = kaldi.read(path.parent)
+        recordings = kaldi.read(path.parent, unlabelled)
     else:
         recordings = table.read(path)
     if not recordings:

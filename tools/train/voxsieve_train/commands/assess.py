@@ -1,6 +1,7 @@
 """`enroll` and `evaluate`, and through `sweep` the papers' experiments."""
 
 import argparse
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from voxsieve.model.model import Model
     from voxsieve.options import QueryOptions
     from voxsieve_train.corpus import Recording
+    from voxsieve_train.evaluation.verification import Verification
 
 _MODEL_HELP = "a model's name or file (default: default)"
 
@@ -43,7 +45,7 @@ def add_parsers(commands: Any) -> None:
         "--households", type=counts, default=(1, 5, 20), metavar="N,N", help="sizes (default: 1,5,20)"
     )
     protocol.add_argument(
-        "--trials", type=Path, metavar="FILE", help="score only a list of '1 A B' or 'A B target' lines"
+        "--trials", type=Path, metavar="FILE", help="score only the lines '1 A B', 'A B target' or 'A B'"
     )
     parser.add_argument("--report", type=Path, metavar="DIR", help="write report.html and scores.csv here")
     add_run_options(parser)
@@ -79,7 +81,7 @@ def _evaluate(args: argparse.Namespace) -> int:
         raise OptionError("a trial list names whom to score, so --shortlist does not apply")
     bench.check(model, options)
     (_verify if args.trials else _identify)(
-        args, model, options, *corpora(args, may_overlap=bool(args.trials))
+        args, model, options, *corpora(args, for_trials=bool(args.trials))
     )
     return console.DONE
 
@@ -130,12 +132,24 @@ def _verify(
     report = args.report and Report(args.report, [SCORES], args.force)
     verification = verify(model, listed, options, args.jobs)
     tables = display.verification_tables(verification)
-    emit_tables(args, verification.figures(), tables)
+    if listed.labelled:
+        emit_tables(args, verification.figures(), tables)
+    else:
+        _emit_scores(args, verification)
     if report:
         sections = [*tables, *display.verification_details(verification)]
         report.write(
             "voxsieve: verification", _inputs(args), sections, display.verification_rows(verification)
         )
+
+
+def _emit_scores(args: argparse.Namespace, verification: "Verification") -> None:
+    """As Kaldi's score files. JSON has no -inf, so there a probe without speech scores null."""
+    scores, accepted = verification.scores.tolist(), verification.accepted.tolist()
+    for trial, score, passed in zip(verification.trials, scores, accepted, strict=True):
+        record = {"enroll": trial.claimed, "probe": trial.written, "accepted": passed}
+        record["score"] = score if math.isfinite(score) else None
+        console.emit(args, record, f"{trial.claimed} {trial.written} {score:.6f}")
 
 
 def _inputs(args: argparse.Namespace) -> dict[str, str]:

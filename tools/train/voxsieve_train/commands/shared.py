@@ -42,13 +42,13 @@ def add_corpora(parser: argparse.ArgumentParser) -> None:
 
 
 def corpora(
-    args: argparse.Namespace, *, may_overlap: bool = False
+    args: argparse.Namespace, *, for_trials: bool = False
 ) -> tuple[list["Recording"], list["Recording"]]:
     """What `--enroll` and `--probe` name."""
     from voxsieve_train.corpus import read_corpora
 
-    enroll, probes = read_corpora(args.enroll), read_corpora(args.probe)
-    if not may_overlap:
+    enroll, probes = (read_corpora(side, unlabelled=for_trials) for side in (args.enroll, args.probe))
+    if not for_trials:
         places = [{(r.path.resolve(), r.start_s, r.end_s) for r in side} for side in (enroll, probes)]
         if shared := len(places[0] & places[1]):
             console.note(f"warning: {shared} probes are also enrolled, which flatters every figure")

@@ -4,15 +4,18 @@ from pathlib import Path
 
 from voxsieve.audio.sources import recordings_in
 from voxsieve.commands.console import note
-from voxsieve_train.corpora.recording import CorpusError, Recording, spelled
+from voxsieve_train.corpora.recording import NOBODY, CorpusError, Recording, spelled
 
 
-def read(root: Path) -> list[Recording]:
+def read(root: Path, unlabelled: bool = False) -> list[Recording]:
     if (root / "clips").is_dir() and (tables := sorted(root.glob("*.tsv"))):
         raise CorpusError(f"{root} has its speakers in tables; give one of those, such as {tables[-1]}")
     recordings, loose, nested, depth = [], [], set(), len(root.parts)
     for file in recordings_in(root):
         parts = file.parts[depth:]
+        if len(parts) == 1 and unlabelled:
+            recordings.append(Recording(NOBODY, file, key=file.name))
+            continue
         if len(parts) == 1:
             loose.append(file)
             continue

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from voxsieve.commands.console import note
 from voxsieve_train.corpora import text
-from voxsieve_train.corpora.recording import CorpusError, Recording, spelled
+from voxsieve_train.corpora.recording import NOBODY, CorpusError, Recording, spelled
 
 
-def read(folder: Path) -> list[Recording]:
+def read(folder: Path, unlabelled: bool = False) -> list[Recording]:
     # Kaldi's paths start where its scripts run, which is two folders above `data/train`.
     bases = Path(), folder, folder.absolute().parent.parent
     files = {}
@@ -34,6 +34,8 @@ def read(folder: Path) -> list[Recording]:
     else:
         listing, parts = "wav.scp", {key: (path, 0.0, None, None) for key, path in files.items()}
 
+    if unlabelled and not (folder / "utt2spk").exists():
+        return [Recording(NOBODY, *part, key=key) for key, part in parts.items()]
     recordings = []
     for key, (where, speaker) in _keyed(folder / "utt2spk", "a speaker").items():
         text.refuse_errors([speaker], where)

@@ -9,6 +9,8 @@ from voxsieve.audio.decode import read
 from voxsieve.audio.samples import Audio
 from voxsieve.errors import VoxsieveError
 
+NOBODY = ""  # The speaker of a recording without a label, which only a trial list can use.
+
 
 class CorpusError(VoxsieveError):
     """A corpus cannot be read, or holds too little for the job."""

@@ -71,6 +71,9 @@ def identification_rows(scores: Scores) -> Iterator[ScoreRow]:
 
 def verification_tables(verification: Verification) -> list[Table]:
     figures = verification.figures()
+    if verification.trials[0].same is None:
+        counts = [("Trials", figures["trials"]), ("Trials skipped", figures["skipped_trials"])]
+        return [Table("Trials without labels", ("Figure", "Value"), counts)]
     rows: list[tuple[str, Cell]] = [
         ("Trials", figures["trials"]),
         ("Target trials", figures["target_trials"]),
@@ -83,7 +86,8 @@ def verification_tables(verification: Verification) -> list[Table]:
 
 
 def verification_details(verification: Verification) -> Iterator[Section]:
-    return _error_plots(verification.det, verification.scores, verification.same)
+    if verification.trials[0].same is not None:
+        yield from _error_plots(verification.det, verification.scores, verification.same)
 
 
 def verification_rows(verification: Verification) -> Iterator[ScoreRow]:

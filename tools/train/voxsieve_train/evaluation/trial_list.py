@@ -1,4 +1,4 @@
-"""Verification trial lists, in VoxCeleb's form (`1 A B`) or Kaldi's (`A B target`)."""
+"""Verification trial lists, in VoxCeleb's form (`1 A B`) or Kaldi's (`A B target`), or without labels."""
 
 import csv
 import posixpath
@@ -24,13 +24,18 @@ _LABELS = {
 class Trial:
     claimed: str
     probe: Recording
-    same: bool
+    same: bool | None  # None in a list without labels.
+    written: str  # The probe, as the list names it.
 
 
 @dataclass(frozen=True)
 class TrialList:
     trials: list[Trial]
     enrolments: dict[str, list[Recording]]  # What each claim's template is made of.
+
+    @property
+    def labelled(self) -> bool:
+        return self.trials[0].same is not None
 
 
 def read(path: Path, enroll: Sequence[Recording], probes: Sequence[Recording]) -> TrialList:
@@ -51,18 +56,24 @@ def read(path: Path, enroll: Sequence[Recording], probes: Sequence[Recording]) -
     # A name may be 0 or 1 too, so the label's place is settled by the list as a whole.
     at_start, at_end = (sum(row[end].lower() in _LABELS for _, row in rows) for end in (0, -1))
 
+    labelled = 2 * sum(len(row) == 2 for _, row in rows) <= len(rows)
+
     found = TrialList([], {})
     for where, row in rows:
-        if len(row) != 3:
-            raise CorpusError(f"{where}: expected three fields, as in '1 A B' or 'A B target'")
-        claimed, probe, label = row if at_end >= at_start else (*row[1:], row[0])
-        if label.lower() not in _LABELS:
-            raise CorpusError(f"{where}: {label!r} is no label; use 1 and 0, or target and nontarget")
+        if len(row) != (3 if labelled else 2):
+            form = (
+                "three fields, as in '1 A B' or 'A B target'" if labelled else "two fields, as on most lines"
+            )
+            raise CorpusError(f"{where}: expected {form}")
+        claimed, probe, *label = row if at_end >= at_start or not labelled else (*row[1:], row[0])
+        if label and label[0].lower() not in _LABELS:
+            raise CorpusError(f"{where}: {label[0]!r} is no label; use 1 and 0, or target and nontarget")
         if claimed not in found.enrolments:
             found.enrolments[claimed] = speakers.get(claimed) or [
                 _one(enrollable, claimed, where, "--enroll")
             ]
-        found.trials.append(Trial(claimed, _one(probeable, probe, where, "--probe"), _LABELS[label.lower()]))
+        same = _LABELS[label[0].lower()] if label else None
+        found.trials.append(Trial(claimed, _one(probeable, probe, where, "--probe"), same, probe))
     if not found.trials:
         raise CorpusError(f"{path} holds no trials")
     _keep_probes_out(found)
@@ -95,7 +106,8 @@ def _rows(path: Path) -> list[tuple[str, list[str]]]:
     rows = []
     for where, line in text.entries(path):
         row = line.split()
-        if len(row) != 3 or '"' in line or row[0][-1] in ",;":
+        tabbed = line.count("\t") == 1 and row[0].lower() not in _LABELS and row[-1].lower() not in _LABELS
+        if len(row) != 3 or tabbed or '"' in line or row[0][-1] in ",;":
             delimiter = next((mark for mark in "\t;," if mark in line), " ")
             try:
                 row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))

@@ -85,5 +85,5 @@ def verify(model: Model, listed: TrialList, options: QueryOptions, jobs: int = -
         raise CorpusError("no trial could be scored")
     trials, skipped = [listed.trials[row] for row in done], len(listed.trials) - len(done)
     note(f"trials: {len(trials)} done, {skipped} skipped")
-    same = np.array([trial.same for trial in trials])
+    same = np.array([bool(trial.same) for trial in trials])
     return Verification(trials, skipped, scores[done], same, accepted[done], Det.of(scores[done], same))

@@ -14,7 +14,8 @@ from voxsieve.storage.atomic import refuse_existing, replacing
 from voxsieve_train.report.sections import Plot, Section
 
 PAGE, SCORES = "report.html", "scores.csv"
-ScoreRow: TypeAlias = tuple[str, str, bool, float]  # The probe, the speaker, whether they spoke, the score.
+# The probe, the speaker, whether they spoke if that is known, and the score.
+ScoreRow: TypeAlias = tuple[str, str, bool | None, float]
 
 
 class Report:
@@ -56,7 +57,8 @@ def _write_scores(file: io.TextIOWrapper, scores: Iterable[ScoreRow]) -> None:
     writer = csv.writer(file)
     writer.writerow(("probe", "speaker", "target", "score"))
     writer.writerows(
-        (_inert(probe), _inert(name), int(same), f"{value:.9g}") for probe, name, same, value in scores
+        (_inert(probe), _inert(name), "" if same is None else int(same), f"{value:.9g}")
+        for probe, name, same, value in scores
     )
     file.detach()
 
