@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from voxsieve.errors import VoxsieveError
 from voxsieve.results import Candidate, Enrolment, Plan, Result, SiteReport
+from voxsieve.turns import Turn
 
 if TYPE_CHECKING:
     from voxsieve.audio.samples import Audio
@@ -21,6 +22,7 @@ __all__ = [
     "Plan",
     "Result",
     "SiteReport",
+    "Turn",
     "Utterance",
     "VoxsieveError",
 ]

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from voxsieve import __version__
-from voxsieve.commands import ask, bench, console, demo, listen, speakers, transfer
+from voxsieve.commands import ask, bench, console, demo, listen, speakers, transfer, voices
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -15,6 +15,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"voxsieve {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (demo, speakers, ask, listen, transfer, bench):
+    for module in (demo, speakers, ask, listen, voices, transfer, bench):
         module.add_parsers(commands)
     return console.run(parser, argv)

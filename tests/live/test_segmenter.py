@@ -89,13 +89,31 @@ def test_reading_what_is_wanted_delays_no_result(talk):
             start, at = at, at + (size or segmenter.wanted)
             yield from [at] * len(segmenter.feed(talk[0][start:at]))
 
-    ends = [round((segment.end_s + 0.7) * RATE) for segment in cut(talk[0])]  # The pause, less the margin.
+    ends = [round((segment.end_s + 0.4) * RATE) for segment in cut(talk[0])]  # The pause, less the margin.
     assert list(arrivals(None)) == list(arrivals(320)) == ends
 
 
-def test_short_words_with_long_pauses_are_one_utterance(voices):
-    word = voices.probe[voices.names[0]][4000:9000]
-    assert len(cut(conversation([word] * 3, gap_s=0.95)[0])) == 1
+def test_short_words_are_one_utterance_within_the_pause(voices):
+    samples, _ = conversation([voices.probe[voices.names[0]][4000:9000]] * 3, gap_s=0.7)
+    assert (len(cut(samples)), len(cut(samples, pause_s=1.0))) == (3, 1)
+
+
+@pytest.mark.parametrize("under_db", [14, 20])
+def test_a_near_voice_over_other_talk_is_an_utterance_of_its_own(voices, under_db):
+    talk = np.resize(voices.stranger[4000:-8000], 16 * RATE)
+    command = voices.probe[voices.names[0]][: 3 * RATE]
+    samples = talk * np.float32(command.std() / talk.std() * 10 ** (-under_db / 20))
+    samples[6 * RATE : 9 * RATE] += command
+    segments = cut(samples)
+    assert times(one for one in segments if one.near) == [pytest.approx((6, 9), abs=0.5)]
+    assert segments[0].start_s < 0.5 and segments[-1].end_s > 15
+    assert times(cut(samples, sizes=[777] * 300)) == times(segments)
+
+
+def test_a_soft_voice_after_a_loud_one_keeps_its_start(voices):
+    loud, soft = (probe[4000:28000] for probe in voices.probe.values())
+    first, second = cut(conversation([np.concatenate([loud, soft / 15])], noise=1e-5)[0])
+    assert second.start_s - first.end_s < 0.2
 
 
 def test_a_ticking_clock_neither_starts_nor_joins_utterances(talk):

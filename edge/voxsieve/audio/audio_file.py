@@ -31,7 +31,7 @@ Block = tuple[NDArray[Any], int]  # (time, channels) as decoded, and their rate 
 
 
 class AudioFile:
-    """An open recording of any length, to be read once. The path `-` is standard input.
+    """An open recording of any length. The path `-` is standard input.
 
     `rate` and `channels` are those of its start. Joined files may change them, and are converted.
     """
@@ -47,9 +47,8 @@ class AudioFile:
             self._wav = wav.read_header(start, self._file) if wav.is_wav(start) else None
             header_bytes, size = self._file.tell(), self._file.seek(0, os.SEEK_END)
             self._wav_bytes = size - header_bytes
-            self._container = stack.enter_context(containers.open_container(self._file, self.label))
-            best = self._container.streams.best("audio")
-            self._stream = best if isinstance(best, av.AudioStream) else self._container.streams.audio[0]
+            self._start()
+            stack.callback(lambda: self._container.close())
             codec = self._stream.codec_context
             if codec is None:
                 raise AudioError(f"{self.label} is in a codec that FFmpeg cannot decode")
@@ -63,10 +62,21 @@ class AudioFile:
             if self._wav and self._wav.padded and self.stated_s:
                 self.stated_s *= 3 / 4  # FFmpeg counts three bytes a sample.
             self._close = stack.pop_all().close
+        self._is_ogg = self._container.format.name == "ogg"
+
+    def _start(self) -> None:
+        self._container = containers.open_container(self._file, self.label)
+        best = self._container.streams.best("audio")
+        self._stream = best if isinstance(best, av.AudioStream) else self._container.streams.audio[0]
         self._position_s = 0.0  # Of the next sample to be decoded.
         self._faults = 0
         self._cut = False  # Whether audio is known to follow that could not be read.
-        self._is_ogg = self._container.format.name == "ogg"
+
+    def rewind(self) -> None:
+        """Let `blocks` be called once more."""
+        with self._reading():
+            self._container.close()
+            self._start()
 
     def __enter__(self) -> Self:
         return self

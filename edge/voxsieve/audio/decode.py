@@ -34,25 +34,30 @@ def read(
     Of a long recording only what a query uses is held: the channel with the speech, at no more than `RATE`.
     """
     with open_audio(path) as file:
-        rate, channels, limit_s = file.rate, file.channels, longest_s(file.channels, file.rate)
-        may_be_long = end_s is None or end_s - start_s > limit_s
-        if may_be_long and file.stated_s and file.is_longer_than(start_s + limit_s):
+        return held(file, start_s, end_s, channel)
+
+
+def held(file: "AudioFile", start_s: float, end_s: float | None, channel: int | None) -> Audio:
+    """As `read`, from a file that is open."""
+    rate, channels, limit_s = file.rate, file.channels, longest_s(file.channels, file.rate)
+    may_be_long = end_s is None or end_s - start_s > limit_s
+    if may_be_long and file.stated_s and file.is_longer_than(start_s + limit_s):
+        raise too_long(file.label, limit_s)
+    blocks = _within_the_limits(file, file.blocks(start_s, end_s))
+    if channel is not None:
+        check_channel(file.label, channel, channels)
+        blocks, channels = _one_channel(blocks, channel), 1
+    samples = _joined(blocks, channels, _SHORT_BYTES)
+    if samples.nbytes >= _SHORT_BYTES:
+        if may_be_long and file.is_longer_than(start_s + limit_s):
             raise too_long(file.label, limit_s)
-        blocks = _within_the_limits(file, file.blocks(start_s, end_s))
-        if channel is not None:
-            check_channel(file.label, channel, channels)
-            blocks, channels = _one_channel(blocks, channel), 1
-        samples = _joined(blocks, channels, _SHORT_BYTES)
-        if samples.nbytes >= _SHORT_BYTES:
-            if may_be_long and file.is_longer_than(start_s + limit_s):
-                raise too_long(file.label, limit_s)
-            found = speech_channel(samples, rate) if channels > 1 else None
-            blocks = chain(_released(samples), blocks)
-            del samples
-            if found is not None:
-                blocks, channels = _one_channel(blocks, found), 1
-            rate = min(rate, RATE)
-            samples = _joined(resampled(((block, file.rate) for block in blocks), rate), channels)
+        found = speech_channel(samples, rate) if channels > 1 else None
+        blocks = chain(_released(samples), blocks)
+        del samples
+        if found is not None:
+            blocks, channels = _one_channel(blocks, found), 1
+        rate = min(rate, RATE)
+        samples = _joined(resampled(((block, file.rate) for block in blocks), rate), channels)
     if start_s and not len(samples):
         raise AudioError(f"{file.label} holds no samples from {start_s:g} s on")
     return Audio(samples[:, 0] if channels == 1 else samples, rate, label=file.label)
@@ -83,7 +88,7 @@ def _released(samples: Floats) -> Iterator[Floats]:
 
 def _joined(blocks: Iterator[Floats], channels: int, enough_bytes: float = np.inf) -> Floats:
     """A bytearray grows in place, where concatenating would hold everything twice."""
-    held = bytearray()
-    while len(held) < enough_bytes and (block := next(blocks, None)) is not None:
-        held += np.ascontiguousarray(block).data
-    return np.frombuffer(held, np.float32).reshape(-1, channels)
+    data = bytearray()
+    while len(data) < enough_bytes and (block := next(blocks, None)) is not None:
+        data += np.ascontiguousarray(block).data
+    return np.frombuffer(data, np.float32).reshape(-1, channels)

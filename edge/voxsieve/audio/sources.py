@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeAlias, cast
+from typing import TypeAlias, TypeGuard, cast
 
 from voxsieve.audio.channels import check_channel
 from voxsieve.audio.decode import read
@@ -30,6 +30,10 @@ def recordings_in(folder: Path) -> list[Path]:
     return sorted(found)
 
 
+def is_path(source: object) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(source, str | os.PathLike)
+
+
 def as_audio(source: Source, channel: int | None = None) -> Audio:
     """The audio of a source. With `channel`, counted from 0, that channel alone."""
     if not isinstance(source, Audio | str | os.PathLike):
@@ -44,7 +48,7 @@ def as_audio(source: Source, channel: int | None = None) -> Audio:
 
 def unfolded(source: Source) -> Sequence[Source]:
     """The recordings in a folder. Anything else stands for itself."""
-    if not (isinstance(source, str | os.PathLike) and source != "-" and os.path.isdir(source)):  # noqa: PTH112
+    if not (is_path(source) and source != "-" and os.path.isdir(source)):  # noqa: PTH112
         return [source]
     if not (found := recordings_in(Path(source))):
         raise AudioError(f"the folder {source} holds no recordings")

@@ -1,14 +1,13 @@
 """`identify`, `verify` and `calibrate`."""
 
 import argparse
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from typing import Any
 
 from voxsieve.commands import AUDIO_HELP, add_command, console, open_gallery
-from voxsieve.errors import AudioError, OptionError
+from voxsieve.errors import OptionError
 from voxsieve.results import Result
 
 
@@ -43,27 +42,12 @@ def _verify(args: argparse.Namespace) -> int:
 
 
 def _ask_of_each(args: argparse.Namespace, ask: Callable[..., Result]) -> int:
-    """Print a result for each recording, go on after a bad one, and return the worst status."""
-    from voxsieve.audio.sources import unfolded
+    def answer(path: str) -> int:
+        result = ask(path, channel=args.channel, **console.query_options(args))
+        console.emit_result(args, result, path, audio=path)
+        return console.DONE if result else console.NO_MATCH
 
-    statuses = []
-
-    @contextmanager
-    def going_on() -> Iterator[None]:
-        try:
-            yield
-        except AudioError as error:
-            console.note(f"voxsieve: {error}")
-            statuses.append(console.ERROR)
-
-    for named in args.audio:
-        with going_on():
-            for path in unfolded(named):
-                with going_on():
-                    result = ask(path, channel=args.channel, **console.query_options(args))
-                    console.emit_result(args, result, str(path), audio=str(path))
-                    statuses.append(console.DONE if result else console.NO_MATCH)
-    return max(statuses)
+    return console.for_each(args.audio, answer)
 
 
 def _calibrate(args: argparse.Namespace) -> int:

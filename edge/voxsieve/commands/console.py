@@ -6,12 +6,13 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from voxsieve.errors import VoxsieveError
+from voxsieve.errors import AudioError, VoxsieveError
 from voxsieve.results import Enrolment, Result
 
 if TYPE_CHECKING:
@@ -93,6 +94,40 @@ def progress_line() -> "tqdm[NoReturn]":
     return tqdm(bar_format="{desc}", leave=False, disable=None)
 
 
+def progress_bar(label: str, unit: str, total: int | None = None) -> "tqdm[NoReturn]":
+    """A bar on standard error, if that is a terminal and the work takes a while."""
+    from tqdm import tqdm
+
+    return tqdm(desc=printable(label), unit=f" {unit}", total=total, leave=False, delay=0.5, disable=None)
+
+
+def for_each(named: Sequence[str], work: Callable[[str], int], progress: bool = False) -> int:
+    """Work on each recording, also those in folders. Go on after a bad one, and return the worst status."""
+    from voxsieve.audio.sources import unfolded
+
+    paths: list[str] = []
+    statuses = []
+
+    @contextmanager
+    def going_on() -> Iterator[None]:
+        try:
+            yield
+        except AudioError as error:
+            note(f"voxsieve: {error}")
+            statuses.append(ERROR)
+
+    for source in named:
+        with going_on():
+            paths += map(str, unfolded(source))
+    with progress_bar("", "recordings", len(paths)) if progress else nullcontext() as bar:
+        for path in paths:
+            with going_on():
+                statuses.append(work(path))
+            if bar is not None:
+                bar.update()
+    return max(statuses)
+
+
 def emit(args: argparse.Namespace, record: dict[str, Any], *lines: str) -> None:
     """Print `record` under `--json`, and otherwise `lines`."""
     print(json.dumps(record) if args.json else "\n".join(map(printable, lines)), flush=True)
@@ -135,9 +170,13 @@ def add_gallery_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def chosen_gallery(args: argparse.Namespace) -> Path | str | None:
+    return args.gallery or os.environ.get("VOXSIEVE_GALLERY")
+
+
 def gallery_path(args: argparse.Namespace) -> Path:
     """The gallery that `--gallery`, the environment or the platform names."""
-    if chosen := args.gallery or os.environ.get("VOXSIEVE_GALLERY"):
+    if chosen := chosen_gallery(args):
         return Path(chosen)
     from platformdirs import user_data_path
 

@@ -20,6 +20,7 @@ def add_parsers(commands: Any) -> None:
     parser.add_argument("--replace", action="store_true", help="start this speaker over")
     parser.add_argument("--model", default="default", help="a model's name or file, for a new gallery")
     parser.add_argument("--force", action="store_true", help="store speech that seems to be another person's")
+    parser.add_argument("--speaker", metavar="LABEL", help="only this one of those whom `diarize` finds")
     add_keeping_options(parser)
     console.add_channel_option(parser)
     add_command(commands, "list", _list, "list the speakers")
@@ -40,11 +41,15 @@ def _enroll(args: argparse.Namespace) -> int:
 
     if bool(args.audio) == args.mic:
         raise OptionError("give either recordings or --mic")
+    if args.speaker is not None and len(args.audio) != 1:
+        raise OptionError("a label holds within one recording, so --speaker takes exactly one")
     name, options = checked(args.name), {"create": True, "model": args.model, **keeping(args)}
 
     def analysed(gallery: Gallery) -> Any:
         if name not in gallery:
             checked_new(name)
+        if args.speaker is not None:
+            return gallery.analyse(gallery.speech_of(args.speaker, args.audio[0], channel=args.channel))
         if not args.mic:
             return gallery.analyse(args.audio, channel=args.channel)
         from voxsieve.commands.record import record_enrolment

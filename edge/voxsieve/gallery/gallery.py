@@ -5,10 +5,13 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from voxsieve.audio import long_recordings
 from voxsieve.audio.decode import read_demo
+from voxsieve.audio.long_recordings import for_query
 from voxsieve.audio.samples import Audio, to_mono
 from voxsieve.audio.sources import Source, as_audio, each_audio
 from voxsieve.errors import GalleryError, ImpossibleChangeError, ModelChangedError
@@ -19,10 +22,13 @@ from voxsieve.storage import directory
 from voxsieve.storage.connection import exists
 from voxsieve.storage.database import Store
 from voxsieve.storage.directory import GallerySettings, Site
+from voxsieve.turns import MAX_DIARIZED_S, Progress, Turn
 
 if TYPE_CHECKING:
+    from voxsieve.arrays import Floats
     from voxsieve.gallery.additions import Addition
     from voxsieve.gallery.engine import Engine
+    from voxsieve.model.model import Model
     from voxsieve.search.decision import Verdict
     from voxsieve.search.rescoring import Probe
     from voxsieve.speakers.learning import Speaker
@@ -291,11 +297,11 @@ class Gallery:
         options = QueryOptions(
             top, shortlist, decimate, order, budget_ms, budget_gaussian_frames, stranger_rate, members_only
         )
-        return self._answer(as_audio(audio, channel), options, None)
+        return self._answer(for_query(audio, channel), options, None)
 
     def verify(self, name: str, audio: Source, *, channel: int | None = None, **options: Any) -> Result:
         """Whether `name` speaks in `audio`. It takes the options of `identify`."""
-        return self._answer(as_audio(audio, channel), QueryOptions.of(options), checked(name))
+        return self._answer(for_query(audio, channel), QueryOptions.of(options), checked(name))
 
     def _answer(self, audio: Audio, options: QueryOptions, claimed: str | None) -> Result:
         with self._lock:
@@ -303,6 +309,42 @@ class Gallery:
                 return (self._loaded or self._engine()).answer(audio, options, claimed)
             except ModelChangedError:
                 return self._engine().answer(audio, options, claimed)
+
+    def embed(self, audio: Source, *, channel: int | None = None) -> "Floats":
+        """The embedding of the speech in `audio`, as a unit vector."""
+        from voxsieve.gallery import voices
+
+        return voices.embedding(self._engine().model, for_query(audio, channel))
+
+    def diarize(
+        self, audio: Source, *, channel: int | None = None, progress: Progress | None = None, **options: Any
+    ) -> list[Turn]:
+        """Who spoke when, in order. It takes the options of `identify`, and the gallery may be empty."""
+        from voxsieve.gallery import voices
+        from voxsieve.turns.diarization import Diarizer
+
+        ask = partial(self._answer, options=QueryOptions.of(options), claimed=None)
+        model, members = self.voices()
+        voices.require_embedder(model, "diarize")
+        with long_recordings.opened(audio, channel, MAX_DIARIZED_S) as voice:
+            return Diarizer(model, members, ask if len(self) else None).turns(voice, progress)
+
+    def speech_of(self, speaker: str, audio: Source, *, channel: int | None = None) -> Audio:
+        """The speech of one of those whom `diarize` finds in `audio`, ready to enrol."""
+        from voxsieve.gallery import voices
+
+        if long_recordings.is_pipe(audio):
+            audio, channel = as_audio(audio, channel), None
+        turns = self.diarize(audio, channel=channel)
+        with long_recordings.opened(audio, channel, MAX_DIARIZED_S) as voice:
+            return voices.speech_of(speaker, turns, voice)
+
+    def voices(self) -> tuple["Model", "Floats"]:
+        """For those who follow turns: the model, and the embeddings of the members to look out for."""
+        from voxsieve.gallery import voices
+
+        with self._using(engine := self._engine()):
+            return engine.model, voices.members(engine.index(may_be_empty=True))
 
     def speech_seconds(self, audio: Source) -> float:
         """How much speech an enrolment would find in `audio`."""

@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from voxsieve.audio.samples import RATE, Audio
 from voxsieve.errors import EmptyGalleryError
+from voxsieve.live.evidence import Evidence
 from voxsieve.live.utterance import Utterance
 from voxsieve.results import Result
-from voxsieve.turns import DEFAULT_PAUSE_S
+from voxsieve.turns import DEFAULT_PAUSE_S, changes
 from voxsieve.turns.multichannel import MultichannelSegmenter
 from voxsieve.turns.segmenter import Segment
 
@@ -20,9 +21,9 @@ __all__ = ["Listener", "Utterance"]
 
 
 class Listener:
-    """Takes one stream in chunks of any size, and gives one `Utterance` for each stretch of speech.
+    """Takes one stream in chunks of any size, and gives one `Utterance` for each turn.
 
-    An utterance ends after `pause_s` of quiet, or a little more if it is brief. Sound without speech gives
+    An utterance ends after `pause_s` of quiet, or where another voice takes over. Sound without speech gives
     nothing. With `verify`, each utterance is checked against that one name. Other options go to the query.
     Without `channel`, the first channel on which somebody speaks is used.
     """
@@ -38,7 +39,11 @@ class Listener:
         channel: int | None = None,
         **options: Any,
     ) -> None:
-        self.segmenter = MultichannelSegmenter(rate, channels, pause_s=pause_s, channel=channel)
+        self.segmenter = MultichannelSegmenter(
+            rate, channels, pause_s=pause_s, channel=channel, change=self._change
+        )
+        self._evidence = Evidence(self._ask, lambda: gallery.voices()[0])
+        changes.warm()
         self._gallery, self._claimed, self._options = gallery, verify, options
 
     def feed(self, chunk: NDArray[Any]) -> list[Utterance]:
@@ -59,11 +64,17 @@ class Listener:
         utterances = []
         for segment in segments:
             result = self._ask(segment.audio)
+            if result.status != "no_speech":
+                result = self._evidence.add(segment, result)
             if result.status in ("match", "unknown"):
                 self.segmenter.settle(segment.channel)
             if result.status != "no_speech":
                 utterances.append(Utterance(segment.start_s, segment.end_s, result))
         return utterances
+
+    def _change(self, audio: Audio, over: bool) -> float | None:
+        model, members = self._gallery.voices()
+        return changes.first_change(model, members, audio, over) if model.embedder else None
 
     def _ask(self, audio: Audio) -> Result:
         if self._claimed is not None:

@@ -13,7 +13,9 @@ from voxsieve.audio.channels import check_channel, speech_channel
 from voxsieve.audio.samples import MAX_CHANNELS, MAX_RATE, MIN_RATE, RATE, full_scale
 from voxsieve.errors import AudioError, OptionError
 from voxsieve.turns import DEFAULT_PAUSE_S
-from voxsieve.turns.segmenter import MAX_PAUSE_S, MIN_PAUSE_S, Segment, Segmenter
+from voxsieve.turns.segmenter import MAX_PAUSE_S, MIN_PAUSE_S, ChangeFinder, Segment, Segmenter
+
+_UNCLEAR_S = 1.0  # A shorter sound with no clear speech on any channel is static.
 
 
 class MultichannelSegmenter:
@@ -29,13 +31,14 @@ class MultichannelSegmenter:
         *,
         pause_s: float = DEFAULT_PAUSE_S,
         channel: int | None = None,
+        change: ChangeFinder | None = None,
     ) -> None:
         check_stream(rate, channels, pause_s)
         if channel is not None:
             check_channel("the stream", channel, channels)
         self.rate, self.channels = rate, channels
         candidates = range(channels) if channel is None else [channel]
-        self._segmenters = {each: Segmenter(rate, pause_s=pause_s) for each in candidates}
+        self._segmenters = {each: Segmenter(rate, pause_s=pause_s, change=change) for each in candidates}
         self._first = self._segmenters[candidates[0]]
         self._settled = candidates[0]  # Where the voice is taken to be, while no channel is clear.
         self._last: Segment | None = None
@@ -104,7 +107,9 @@ class MultichannelSegmenter:
             return False
         samples = self._between(round(segment.start_s * self.rate), round(segment.end_s * self.rate))
         found = speech_channel(samples[:, : len(self._segmenters)], self.rate)
-        return segment.channel == (self._settled if found is None else found)
+        if found is None and segment.end_s - segment.start_s >= _UNCLEAR_S:
+            found = self._settled
+        return segment.channel == found
 
     def _between(self, start: int, end: int) -> Floats:
         at = start % len(self._ring)

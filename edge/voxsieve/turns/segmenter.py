@@ -1,13 +1,18 @@
-"""Cuts one channel into utterances: sustained sound above the room's noise, up to the next pause."""
+"""Cuts one channel into utterances: sustained sound above the room's noise, up to the next pause.
 
+A near voice that rises over other talk starts an utterance of its own, which that talk does not prolong.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voxsieve.audio.samples import RATE, Audio, full_scale
 from voxsieve.turns import DEFAULT_PAUSE_S
+from voxsieve.turns.background import Background
 from voxsieve.turns.noise_floor import FRAME_S, NoiseFloor
 
 MIN_PAUSE_S, MAX_PAUSE_S = 0.1, 5.0
@@ -19,7 +24,10 @@ _RUN_FRAMES = 3  # A shorter sound is a click.
 _LEAST_FRAMES = 10  # A burst with less sustained sound is a knock or a tick.
 _JOIN_FRAMES = 20  # Sounds closer than this are one burst.
 _MARGIN_FRAMES = 5  # Kept at each end, for soft onsets and endings.
-_BRIEF_FRAMES = 140  # A shorter utterance would score badly, so it waits longer and takes shorter bursts.
+_OVER_BACKGROUND_DB = 2.0  # Only such sound prolongs a near voice,
+_UNDER_PEAK_DB = 14.0  # or sound this near to the voice's loudest frame.
+_LOOK_FRAMES = 40  # From one look for a change of voice to the next.
+_TWO_VOICES_FRAMES = 90  # A shorter utterance is not looked at.
 _LONGEST_FRAMES = round(MAX_UTTERANCE_S / FRAME_S) - _MARGIN_FRAMES
 
 
@@ -31,6 +39,11 @@ class Segment:
     end_s: float
     audio: Audio
     channel: int = 0
+    near: bool = False  # Whether it rose over other talk.
+
+
+# Given an utterance so far and whether it is over: the seconds into it at which its first voice ends, if any.
+ChangeFinder: TypeAlias = Callable[[Audio, bool], float | None]
 
 
 @dataclass
@@ -41,24 +54,30 @@ class _Stretch:
     end: int
     frames: int  # Of sound.
     sum_db: float  # Of their levels.
-
-    @property
-    def brief(self) -> bool:
-        return self.end - self.start < _BRIEF_FRAMES
+    peak_db: float
 
     def __add__(self, later: "_Stretch") -> "_Stretch":
-        return _Stretch(self.start, later.end, self.frames + later.frames, self.sum_db + later.sum_db)
+        frames, sum_db = self.frames + later.frames, self.sum_db + later.sum_db
+        return _Stretch(self.start, later.end, frames, sum_db, max(self.peak_db, later.peak_db))
+
+    def since(self, start: int) -> "_Stretch":
+        """Its later part, whose sound is taken to be like that of the whole."""
+        frames = max(1, self.frames * (self.end - start) // (self.end - self.start))
+        return _Stretch(start, self.end, frames, frames * self.sum_db / self.frames, self.peak_db)
 
 
 class Segmenter:
     """Takes chunks of any size. How the stream is cut into chunks changes nothing, and memory is fixed."""
 
-    def __init__(self, rate: float = RATE, *, pause_s: float = DEFAULT_PAUSE_S) -> None:
-        self.rate = rate
+    def __init__(
+        self, rate: float = RATE, *, pause_s: float = DEFAULT_PAUSE_S, change: ChangeFinder | None = None
+    ) -> None:
+        self.rate, self._change = rate, change
+        self._background = Background()
         self._floor = NoiseFloor(rate)
         self._length = self._floor.frame_length
         self._pause = round(pause_s / FRAME_S)
-        capacity = _LONGEST_FRAMES + 2 * (self._pause + _MARGIN_FRAMES + _RUN_FRAMES) + _LEAST_FRAMES
+        capacity = _LONGEST_FRAMES + 3 * (self._pause + _JOIN_FRAMES + _LEAST_FRAMES)
         self.capacity = capacity * self._length  # Samples. No utterance starts further back when it is given.
         self._buffer = np.empty(self.capacity, np.float32)
         self._first = 0  # The frame at which the buffer starts.
@@ -68,6 +87,9 @@ class Segmenter:
         self._cut = 0  # Where the last utterance ended.
         self._open: _Stretch | None = None  # The utterance under way.
         self._burst: _Stretch | None = None  # Sound that may yet prove long enough to start or prolong it.
+        self._near = False  # Whether the utterance under way rose over the background.
+        self._look = 0  # Where it is next searched for a change of voice.
+        self._faint_until = 0  # The last frame that was too faint for an utterance, but over the noise.
         self._floor.measure(self._buffer[:0])  # Loads the kernels now, not in the first word.
 
     @property
@@ -84,10 +106,8 @@ class Segmenter:
     def wanted(self) -> int:
         """Samples that must come before an utterance can end. Reading so many at once delays nothing."""
         if self._open:
-            due = self._open.end + self._pause
-            if due <= self._judged:
-                due = self._ends_at(self._open)
-            due = min(due, self._open.start + _LONGEST_FRAMES)
+            due = min(self._open.end + self._pause, self._open.start + _LONGEST_FRAMES)
+            due = min(due, self._look) if self._change else due
         else:
             due = self._judged + self._pause + (0 if self._burst else _LEAST_FRAMES - _RUN_FRAMES)
         return (max(due, self._judged + 1) - self._first) * self._length - self._filled
@@ -119,7 +139,7 @@ class Segmenter:
             else:
                 self._run = 0
         oldest = self._open or self._burst
-        needed = (oldest.start if oldest else self._judged - _RUN_FRAMES) - _MARGIN_FRAMES
+        needed = (oldest.start if oldest else self._judged - _RUN_FRAMES) - self._pause - _JOIN_FRAMES
         if needed > self._first:
             spent = (needed - self._first) * self._length
             self._buffer[: self._filled - spent] = self._buffer[spent : self._filled]
@@ -127,38 +147,97 @@ class Segmenter:
         return segments
 
     def _advance(self, over_db: float, level_db: float) -> list[Segment]:
-        now, utterance = self._judged, self._open
-        faint = utterance and level_db < utterance.sum_db / utterance.frames - _UNDER_VOICE_DB
-        self._run = self._run + 1 if over_db > _OVER_NOISE_DB and not faint else 0
+        now, segments, sound = self._judged, [], over_db > _OVER_NOISE_DB
+        if sound and not self._near and (began := self._background.rise(now - 1, level_db)) is not None:
+            segments = self._rise(max(began, self._cut, self._first), level_db)
+        if sound and level_db < self._faint_db():
+            sound, self._faint_until = False, now
+        self._run = self._run + 1 if sound else 0
         if self._run >= _RUN_FRAMES:
             frames = _RUN_FRAMES if self._run == _RUN_FRAMES else 1
-            self._add(_Stretch(now - frames, now, frames, frames * level_db))
+            self._add(_Stretch(now - frames, now, frames, frames * level_db, level_db))
         elif self._burst and now - self._burst.end > _JOIN_FRAMES:
             self._burst = None
         if utterance := self._open:
-            paused = now >= self._ends_at(utterance) and not self._burst
-            if paused or now - utterance.start >= _LONGEST_FRAMES:
-                return self._close(now)
-        return []
+            if (
+                now >= utterance.end + self._pause and not self._run
+            ) or now - utterance.start >= _LONGEST_FRAMES:
+                segments += self._close(now)
+            elif self._change and now >= self._look:
+                self._look = now + _LOOK_FRAMES
+                segments += self._cut_at_changes(now, over=False)
+        return segments
 
-    def _ends_at(self, utterance: _Stretch) -> int:
-        return utterance.end + (self._pause * 3 // 2 if utterance.brief else self._pause)
+    def _faint_db(self) -> float:
+        """Sound below this level does not prolong the utterance under way."""
+        if (utterance := self._open) is None:
+            return -np.inf
+        faint_db = utterance.sum_db / utterance.frames - _UNDER_VOICE_DB
+        if not self._near:
+            return faint_db
+        return max(
+            faint_db, min(self._background.level_db + _OVER_BACKGROUND_DB, utterance.peak_db - _UNDER_PEAK_DB)
+        )
+
+    def _rise(self, began: int, level_db: float) -> list[Segment]:
+        """End the background's utterance where a near voice began, and start that voice's."""
+        segments = []
+        if self._open and began - _MARGIN_FRAMES - self._open.start >= _LEAST_FRAMES:
+            self._open.end = min(self._open.end, began - 2 * _MARGIN_FRAMES)
+            segments = self._close(began)
+        self._open, self._burst = (
+            _Stretch(began, self._judged, _RUN_FRAMES, _RUN_FRAMES * level_db, level_db),
+            None,
+        )
+        self._near, self._look = True, began + _TWO_VOICES_FRAMES
+        return segments
 
     def _add(self, sound: _Stretch) -> None:
         burst = self._burst + sound if self._burst else sound
-        least = _LEAST_FRAMES // 2 if self._open and self._open.brief else _LEAST_FRAMES
-        if burst.frames >= least or (self._open and burst.start - self._open.end <= _JOIN_FRAMES):
-            self._open, self._burst = self._open + burst if self._open else burst, None
+        if self._open and (
+            burst.frames >= _LEAST_FRAMES // 2 or burst.start - self._open.end <= _JOIN_FRAMES
+        ):
+            self._open, self._burst = self._open + burst, None
+        elif burst.frames >= _LEAST_FRAMES:
+            if (
+                burst.start - self._faint_until <= _RUN_FRAMES
+            ):  # It began too faintly for the voice before it.
+                burst.start = max(self._cut, burst.start - self._pause, self._first)
+            self._open, self._burst, self._look = burst, None, burst.start + _TWO_VOICES_FRAMES
         else:
             self._burst = burst
 
+    def _cut_at_changes(self, now: int, over: bool) -> list[Segment]:
+        """Give up the start of the utterance under way, as long as another voice follows."""
+        segments = []
+        while (
+            self._change
+            and (utterance := self._open)
+            and utterance.end - utterance.start >= _TWO_VOICES_FRAMES
+        ):
+            whole = self._segment(utterance.start, min(now, utterance.end + _MARGIN_FRAMES))
+            if (change_s := self._change(whole.audio, over)) is None:
+                break
+            place = round((whole.start_s + change_s) * self.rate / self._length)
+            if not utterance.start < place < utterance.end:
+                break
+            segments.append(self._segment(utterance.start, place))
+            self._open, self._cut = utterance.since(place), place
+        return segments
+
     def _close(self, now: int) -> list[Segment]:
-        utterance, self._open = self._open, None
-        if utterance is None:
-            return []
-        first = max(self._cut, utterance.start - _MARGIN_FRAMES)
-        self._cut = min(now, utterance.end + _MARGIN_FRAMES)
-        start, end = first * self._length, self._cut * self._length
+        segments = self._cut_at_changes(now, over=True)
+        if utterance := self._open:
+            end = min(now, utterance.end + _MARGIN_FRAMES)
+            segments.append(self._segment(utterance.start, end))
+            self._open, self._cut = None, end
+        if self._near:
+            self._near = False
+            self._background.resume(now)
+        return segments
+
+    def _segment(self, start: int, end: int) -> Segment:
+        start, end = max(self._cut, start - _MARGIN_FRAMES, self._first) * self._length, end * self._length
         offset = self._first * self._length
         audio = Audio(self._buffer[start - offset : end - offset].copy(), self.rate, label="the stream")
-        return [Segment(start / self.rate, end / self.rate, audio)]
+        return Segment(start / self.rate, end / self.rate, audio, near=self._near)
