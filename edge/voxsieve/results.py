@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from voxsieve.speakers.learning import Lesson
 
 Status = Literal["match", "unknown", "no_speech", "too_short"]
-Reason = Literal["no_match", "too_close", "other_member", "nobody_enrolled"]
+Reason = Literal["no_match", "too_close", "other_member", "several_voices", "nobody_enrolled"]
 
 
 @dataclass(frozen=True)

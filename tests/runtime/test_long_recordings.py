@@ -69,3 +69,25 @@ def test_samples_that_are_not_finite_are_refused_wherever_they_lie(demo_gallery,
     for audio in (tmp_path / "a.wav", Audio(samples, RATE)):
         with pytest.raises(AudioError, match="infinite"):
             demo_gallery.identify(audio)
+
+
+@pytest.mark.parametrize("first", [True, False])
+def test_a_name_needs_most_of_a_long_clip(demo_gallery, demo_clips, first):
+    def joined(pattern, seconds):
+        samples = np.concatenate([read_demo(path).samples for path in sorted(demo_clips.glob(pattern))])
+        return np.resize(samples, round(seconds * RATE))
+
+    def clip(own_s, other_s):
+        parts = [joined("enroll/john/*.opus", own_s), joined("stranger/*.opus", other_s)]
+        return Audio(np.concatenate(parts if first else parts[::-1]), RATE)
+
+    assert demo_gallery.verify("john", clip(10, 3), stranger_rate=0.5)
+    for result in (
+        demo_gallery.verify("john", clip(5, 10), stranger_rate=0.5),
+        demo_gallery.identify(clip(5, 10), stranger_rate=0.5),
+    ):
+        assert (result.status, result.reason, result.candidates[0].confidence) == (
+            "unknown",
+            "several_voices",
+            0,
+        )

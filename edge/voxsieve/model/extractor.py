@@ -28,6 +28,7 @@ class Features:
     embedding_norm: float  # The log of the norm that it had.
     embedder_rows: int
     talker_share: float  # The embedder's estimate, over all frames of speech.
+    embedder_outputs: Floats  # One for each few frames of speech, from which any part can be pooled.
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +41,12 @@ class Extractor:
         logs, speech = front.log_powers(samples)
         lap("features")
         frames, embedding, norm, rows, share = speech.frames, _NO_EMBEDDING, 0.0, 0, 1.0
+        outputs = _NO_EMBEDDING
         if embedder and len(frames):
             bands = front.bands(logs, frames)
-            (embedding, norm, talker), rows = embedder(bands), len(bands)
+            outputs, rows = embedder.frames(bands), len(bands)
+            counts, sums, talker = embedder.pool(outputs)
+            embedding, norm = embedder.project(counts, sums)
             half_hops = front.settings.embedder_half_hops * embedder.settings.stride
             frames, share = _talkers_frames(
                 frames, talker, half_hops, float(embedder.settings.least_talker_share)
@@ -51,7 +55,9 @@ class Extractor:
         cepstra, spreads = front.normalised_cepstra(logs, frames)
         ltas = front.ltas(logs, frames)
         lap("features")
-        return Features(cepstra, ltas, spreads, speech.snr, speech.seconds, embedding, norm, rows, share)
+        return Features(
+            cepstra, ltas, spreads, speech.snr, speech.seconds, embedding, norm, rows, share, outputs
+        )
 
 
 @kernel

@@ -12,6 +12,7 @@ from voxsieve.model.extractor import Features
 from voxsieve.model.model import Model
 from voxsieve.options import SHORTLIST, QueryOptions
 from voxsieve.results import Plan, Result
+from voxsieve.search import majority
 from voxsieve.search.decision import Verdict
 from voxsieve.search.index import Index
 from voxsieve.search.rescoring import Probe
@@ -63,7 +64,9 @@ def answer(
         return nothing.result
     with opened() as index:
         verdict = compare(index, probe, effort.shortlist, claimed, lap=lap)  # Bits, pre-screen, rescoring.
-    result = decide(verdict, probe, options, claimed, Lesson.of(model, probe.voiceprint, probe.alignment))
+        result = decide(verdict, probe, options, claimed, Lesson.of(model, probe.voiceprint, probe.alignment))
+        if not options.members_only:
+            result = majority.checked(result, index, probe, audio, effort.audio_s)
     lap("decision")
     return result
 

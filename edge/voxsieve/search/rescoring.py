@@ -30,6 +30,7 @@ class Probe:
     alignment: Alignment
     embedder_rows: int
     talker_share: float
+    embedder_outputs: Floats
     supervector: Floats
     scaled: Floats  # These three are what `NapBasis.split` returns.
     nap_position: Floats
@@ -47,6 +48,7 @@ class Probe:
             alignment,
             features.embedder_rows,
             features.talker_share,
+            features.embedder_outputs,
             supervector,
             *split,
             measures,
