@@ -1,5 +1,6 @@
 """From the comparisons of one probe to a name, or to the reason why there is none."""
 
+import copy
 import math
 from dataclasses import dataclass
 
@@ -75,20 +76,27 @@ class Verdict:
     ) -> None:
         scores = calibration.scores(features)
         ranking = (-scores).argsort(kind="stable")[None]
-        self._rule = Verdicts(calibration, features, ranking, scores[ranking], speakers, site_offset)
+        self.rule = Verdicts(calibration, features, ranking, scores[ranking], speakers, site_offset)
         self.names = [names[row] for row in ranking[0].tolist()]  # These two are best first.
-        self.scores: list[float] = self._rule.scores[0].tolist()
+        self.scores: list[float] = self.rule.scores[0].tolist()
 
     def margin(self, stranger_rate: float) -> float:
         """The best speaker passes from 0 up."""
-        return float(self._rule.margins(stranger_rate)[0])
+        return float(self.rule.margins(stranger_rate)[0])
 
     def without(self, name: str) -> "Verdict | None":
         """The decision if that speaker were not enrolled; None if nobody else was compared."""
-        rule, ranks = self._rule, [rank for rank, other in enumerate(self.names) if other != name]
+        rule, ranks = self.rule, [rank for rank, other in enumerate(self.names) if other != name]
         names, speakers = [self.names[rank] for rank in ranks], rule.speakers - len(self.names) + len(ranks)
         features = rule.features[rule.rankings[0, ranks]]
         return Verdict(rule.calibration, names, features, speakers, rule.site_offset) if ranks else None
+
+    def under(self, rule: Verdicts) -> "Verdict":
+        """The decision by another rule, which may rank the same comparisons differently."""
+        other, names = copy.copy(self), dict(zip(self.rule.rankings[0].tolist(), self.names, strict=True))
+        other.rule, other.scores = rule, rule.scores[0].tolist()
+        other.names = [names[row] for row in rule.rankings[0].tolist()]
+        return other
 
     def _confidences(self, member: float) -> list[float]:
         """`member`, the chance that a member spoke, shared among the speakers by their scores."""
@@ -98,14 +106,14 @@ class Verdict:
 
     def identify(self, stranger_rate: float, top: int, members_only: bool = False) -> Decision:
         margin = math.inf if members_only else self.margin(STRANGER_RATE)
-        confidences = self._confidences(1.0 if members_only else self._rule.calibration.confidence(margin))
+        confidences = self._confidences(1.0 if members_only else self.rule.calibration.confidence(margin))
         candidates = tuple(map(Candidate, self.names[:top], self.scores, confidences))
         if (margin if members_only or stranger_rate == STRANGER_RATE else self.margin(stranger_rate)) < 0:
             return None, candidates, "no_match"
-        return (self.names[0], candidates, None) if self._rule.clear()[0] else (None, candidates, "too_close")
+        return (self.names[0], candidates, None) if self.rule.clear()[0] else (None, candidates, "too_close")
 
     def verify(self, name: str, stranger_rate: float, members_only: bool = False) -> Decision:
-        rule, rank = self._rule, self.names.index(name)
+        rule, rank = self.rule, self.names.index(name)
         member = rule.calibration.confidence(float(rule.claim_margins(rank, STRANGER_RATE)[0]))
         candidates = (
             Candidate(name, self.scores[rank], self._confidences(1.0 if members_only else member)[rank]),
