@@ -1,6 +1,7 @@
 """The planner, on made-up costs. Real times belong to the benchmarks."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,35 +9,97 @@ import pytest
 from voxsieve import Audio, Gallery
 from voxsieve.audio.decode import read
 from voxsieve.audio.excerpt import excerpt
-from voxsieve.budget import planner, profile
+from voxsieve.budget import costs, planner, profile
 from voxsieve.errors import OptionError
+from voxsieve.laps import Pace
 from voxsieve.options import QueryOptions
+from voxsieve.search import query
 
 
-def made_up_ms(effort, seconds):
-    gmm = effort.order / 256 * (0.05 + 0.05 * seconds / effort.decimation.step)
-    return 0.1 + 0.003 * effort.shortlist + 0.1 * seconds + gmm
+def made_up_ms(effort, steps, cold=True):
+    """Until speech is found, in the embedder, and after it."""
+    frames = min(costs.STEP_FRAMES * steps / effort.decimation.step, effort.decimation.most)
+    gmm = effort.order / 256 * (0.05 + 0.0005 * frames) + 0.003 * effort.shortlist
+    return np.array([0.01 * steps, 0.04 * steps, gmm]) + (0.08 if cold else 0.03)
 
 
 def made_up_costs(effort):
-    return [made_up_ms(effort, seconds) for seconds in planner.LENGTHS_S]
+    def curves(cold):
+        before, between, after = np.transpose([made_up_ms(effort, steps, cold) for steps in costs.STEPS])
+        return costs.Curves(before + between + after, before, between + after, after)
+
+    return costs.Costs(curves(True), curves(False))
+
+
+def silence(seconds):
+    return Audio(np.zeros(int(16000 * seconds), np.int8), 16000)
 
 
 def planned(budget_ms, seconds, **options):
-    plan = planner.for_time(QueryOptions(budget_ms=budget_ms, **options), 256, made_up_costs)
-    return plan(Audio(np.zeros(int(16000 * seconds), np.int8), 16000))
+    plans = planner.Planner(256, lambda audio: made_up_costs)
+    return plans.effort(QueryOptions(budget_ms=budget_ms, **options), silence(seconds))
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    now = SimpleNamespace(ms=0.0)
+    fake = SimpleNamespace(thread_time=lambda: now.ms / 1000, monotonic=lambda: now.ms / 1000)
+    for module in (costs, planner):
+        monkeypatch.setattr(module, "time", fake)
+    return now
 
 
 @pytest.mark.parametrize("seconds", [1, 4, 60])
-def test_every_plan_fits_and_frames_go_before_order(seconds):
+def test_every_plan_fits_cold_and_frames_go_before_order(seconds):
     floor = planner.floor_ms(QueryOptions(), 256, made_up_costs)
     efforts = [(budget, planned(budget, seconds)) for budget in np.geomspace(floor, 30, 80)]
-    assert all(made_up_ms(effort, min(seconds, effort.audio_s)) <= budget for budget, effort in efforts)
+    for budget, effort in efforts:
+        assert (
+            made_up_ms(effort, min(100 * seconds, effort.speech_frames) / costs.STEP_FRAMES).sum() <= budget
+        )
     assert all(effort.decimation.step > 1 for _, effort in efforts if effort.order < 256)
     first, last = efforts[0][1], efforts[-1][1]
     assert (first.order, first.shortlist) == (64, 8)
     assert (last.order, last.shortlist, last.decimation.step) == (256, 15, 1)
     assert last.audio_s >= seconds
+
+
+def test_only_a_query_right_after_another_counts_on_warm_caches(clock):
+    plans, frames = planner.Planner(256, lambda audio: made_up_costs), []
+    for gap_ms in (0, 0.01, 5):
+        clock.ms += gap_ms
+        frames.append(plans.effort(QueryOptions(budget_ms=0.6), silence(60)).speech_frames)
+        plans.end()
+    assert frames[0] == frames[2] < frames[1]
+
+
+@pytest.mark.parametrize("slowness", [1, 1.5, 3])
+@pytest.mark.parametrize("budget_ms", [2, 4])
+def test_a_slow_query_does_less_and_ends_in_time(clock, slowness, budget_ms):
+    plans = planner.Planner(256, lambda audio: made_up_costs)
+    effort, pace = plans.begin(QueryOptions(budget_ms=budget_ms), silence(60))
+    clock.ms += slowness * made_up_ms(effort, effort.speech_frames / costs.STEP_FRAMES)[0]
+    kept = pace.speech_frames(effort.speech_frames)
+    assert (kept == effort.speech_frames) == (slowness == 1)
+    _, embedder_ms, rest_ms = slowness * made_up_ms(effort, kept / costs.STEP_FRAMES)
+    clock.ms += embedder_ms
+    assert clock.ms + rest_ms <= budget_ms and not pace.is_late()
+    clock.ms = budget_ms
+    assert pace.is_late()
+
+
+def test_the_query_obeys_its_pace(demo_gallery, demo_clips):
+    class Hurried(Pace):
+        def speech_frames(self, found):
+            return 144
+
+        def is_late(self):
+            return True
+
+    engine, clip = demo_gallery._engine(), read(demo_clips / "enroll" / "john" / "1.opus")
+    result = query.answer(engine.model, clip, engine.opened, pace=Hurried())
+    assert (result.plan.embedder_frames, result.plan.frames, result.candidates[0].name) == (96, 29, "john")
+    assert result.speech_s <= 1.44
 
 
 def test_the_users_choices_stand():

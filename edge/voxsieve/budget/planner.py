@@ -5,71 +5,123 @@ shortlist and the model's order, and last the audio that the embedder hears.
 """
 
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-
-import numpy as np
+from typing import NamedTuple
 
 from voxsieve.audio.samples import FRAMES_PER_S, Audio
+from voxsieve.budget.costs import STEP_FRAMES, Costs, Curves, Deadline, audio_seconds, steps_within
 from voxsieve.errors import OptionError
-from voxsieve.frontend.decimation import parse
+from voxsieve.frontend.decimation import Decimation, parse
+from voxsieve.laps import UNHURRIED, Pace
 from voxsieve.options import SHORTLIST, QueryOptions
+from voxsieve.search.index import FEWEST_FRAMES
 from voxsieve.search.query import Effort
 from voxsieve.speakers.lower_order import MIN_ORDER
 
-# Excerpts fill whole length steps of the shipped embedder, since a part of one takes as long.
-_STEP_S, _WINDOW_S = 0.36, 0.02
-LENGTHS_S = tuple(steps * _STEP_S + _WINDOW_S for steps in (1, 2, 5, 10, 25))  # Where the cost is measured.
 _MOST_PLANS = 256
-_HEADROOM = 0.9  # The share of a budget that is planned for.
+_PLANNED, _DEADLINE = (
+    0.92,
+    0.98,
+)  # Shares of a budget. The rest is for noise, and for the call around the query.
 _FEWEST_FRAMES = 40  # Below this, a lower order beats fewer frames.
 _EMBEDDER_FRAMES = 4  # For each frame of the GMM, under a budget in Gaussians × frames.
 
 
 @dataclass(frozen=True)
 class _Rung:
-    decimate: str | None
+    decimation: Decimation
     shortlist: int
     order_divisor: int
     worth_s: float  # Where the budget buys less audio than this, the next rung is better.
 
 
 _RUNGS = (
-    _Rung(None, SHORTLIST, 1, 8.0),
-    _Rung("fixed:4", SHORTLIST, 1, 3.5),
-    _Rung("fixed:4", 8, 4, LENGTHS_S[0]),
+    _Rung(parse(None), SHORTLIST, 1, 8.0),
+    _Rung(Decimation(step=4), SHORTLIST, 1, 3.5),
+    _Rung(Decimation(step=4, most=FEWEST_FRAMES - 1), 8, 4, 0.0),  # Too few frames for a probe's bits.
 )
 
-Costs = Callable[[Effort], list[float]]  # Milliseconds at `LENGTHS_S`.
+CostsOf = Callable[[Effort], Costs]
+
+
+class _Choice(NamedTuple):
+    effort: Effort
+    curves: Curves
+    worth_s: float
+
+
+class Schedule:
+    """What a budget in milliseconds buys. That depends on a recording's length, and on the CPU's caches."""
+
+    def __init__(self, options: QueryOptions, order: int, costs: CostsOf) -> None:
+        assert options.budget_ms is not None
+        allowed_ms, self.quickest_ms = _PLANNED * options.budget_ms, math.inf
+        self._cold: list[_Choice] = []
+        self._warm: list[_Choice] = []
+        for rung, effort in zip(_RUNGS, rungs(options, order), strict=True):
+            measured = costs(effort)
+            self.quickest_ms = min(self.quickest_ms, measured.warm.whole[0])
+            for choices, curves in zip((self._cold, self._warm), measured, strict=True):
+                if allowed_ms >= curves.whole[0] or rung is _RUNGS[-1]:
+                    steps = steps_within(allowed_ms, curves.whole)
+                    choices.append(_Choice(with_steps(effort, steps), curves, rung.worth_s))
+            if self._cold and (self._cold[-1].effort.audio_s or 0) >= rung.worth_s:
+                break
+        if options.budget_ms < min(self.quickest_ms, floor := floor_ms(options, order, costs)):
+            raise OptionError(
+                f"a budget of {options.budget_ms:g} ms is below this machine's floor of {floor:g} ms"
+            )
+
+    def choice(self, seconds: float, warm: bool = False) -> _Choice:
+        choices = self._warm if warm else self._cold
+        for choice in choices:
+            if (choice.effort.audio_s or 0) >= min(choice.worth_s, seconds):
+                return choice
+        return choices[-1]
 
 
 class Planner:
     """Gives each query its effort. It asks for a cost profile only under a budget in milliseconds."""
 
-    def __init__(self, order: int, costs_of: Callable[[Audio], Costs]) -> None:
+    def __init__(self, order: int, costs_of: Callable[[Audio], CostsOf]) -> None:
         self._order, self._costs_of = order, costs_of
-        self._plans: dict[object, Callable[[Audio], Effort]] = {}
+        self._schedules: dict[object, Schedule] = {}
+        self._ended_s = -math.inf
 
     def forget(self) -> None:
         """For when the costs have changed."""
-        self._plans.clear()
+        self._schedules.clear()
 
     def effort(self, options: QueryOptions, audio: Audio) -> Effort:
+        """For a query that nobody holds to the clock."""
+        return self.begin(options, audio)[0]
+
+    def begin(self, options: QueryOptions, audio: Audio) -> tuple[Effort, Pace]:
         if options.budget_ms is None:
-            return untimed(options, self._order)
-        key = options, audio.form
-        if (plan := self._plans.get(key)) is None:
-            if len(self._plans) >= _MOST_PLANS:
+            return untimed(options, self._order), UNHURRIED
+        started_s, key, seconds = time.thread_time(), (options, audio.form), audio.seconds
+        if (schedule := self._schedules.get(key)) is None:
+            if len(self._schedules) >= _MOST_PLANS:
                 self.forget()
-            plan = self._plans[key] = for_time(options, self._order, self._costs_of(audio))
-        return plan(audio)
+            self._schedules[key] = schedule = Schedule(options, self._order, self._costs_of(audio))
+            started_s = time.thread_time()
+        # Nothing can have emptied the caches in less time than the quickest query takes.
+        warm = 1000 * (time.monotonic() - self._ended_s) < schedule.quickest_ms
+        effort, curves, _ = schedule.choice(seconds, warm)
+        allowed_ms, audio_s = _DEADLINE * options.budget_ms, min(seconds, effort.audio_s or seconds)
+        return effort, Deadline(started_s, allowed_ms, curves, audio_s, options.decimate is None)
+
+    def end(self) -> None:
+        self._ended_s = time.monotonic()
 
 
 def rungs(options: QueryOptions, order: int) -> list[Effort]:
     """Each rung's effort. What the user chose stays as it is."""
     return [
         Effort(
-            parse(options.decimate or rung.decimate),
+            parse(options.decimate) if options.decimate else rung.decimation,
             options.shortlist or max(rung.shortlist, options.top),
             options.order or min(order, max(MIN_ORDER, order // rung.order_divisor)),
         )
@@ -77,31 +129,13 @@ def rungs(options: QueryOptions, order: int) -> list[Effort]:
     ]
 
 
-def floor_ms(options: QueryOptions, order: int, costs: Costs) -> float:
-    """The smallest budget that `for_time` accepts."""
-    return math.ceil(100 * min(costs(effort)[0] for effort in rungs(options, order)) / _HEADROOM) / 100
+def with_steps(effort: Effort, steps: int) -> Effort:
+    return replace(effort, audio_s=audio_seconds(steps), speech_frames=steps * STEP_FRAMES)
 
 
-def for_time(options: QueryOptions, order: int, costs: Costs) -> Callable[[Audio], Effort]:
-    """The efforts for `options.budget_ms`, which depend only on a recording's length."""
-    assert options.budget_ms is not None
-    allowed_ms, choices = _HEADROOM * options.budget_ms, []
-    for rung, effort in zip(_RUNGS, rungs(options, order), strict=True):
-        times = np.maximum.accumulate(costs(effort))
-        if allowed_ms >= times[0]:
-            beyond = max(0, allowed_ms - times[-1]) * LENGTHS_S[-1] / times[-1]
-            seconds = float(np.interp(allowed_ms, times, LENGTHS_S) + beyond)
-            seconds = (min(seconds, 1e9) - _WINDOW_S + 1e-6) // _STEP_S * _STEP_S + _WINDOW_S
-            choices.append((rung.worth_s, seconds, replace(effort, audio_s=seconds)))
-            if seconds >= rung.worth_s:
-                break
-    if not choices:
-        floor = floor_ms(options, order, costs)
-        raise OptionError(
-            f"a budget of {options.budget_ms:g} ms is below this machine's floor of {floor:g} ms"
-        )
-    longest = max(choices, key=lambda choice: choice[1])[2]
-    return lambda audio: next((e for worth_s, s, e in choices if s >= min(worth_s, audio.seconds)), longest)
+def floor_ms(options: QueryOptions, order: int, costs: CostsOf) -> float:
+    """The smallest budget that holds however a query arrives."""
+    return math.ceil(100 * costs(rungs(options, order)[-1]).cold.whole[0] / _PLANNED) / 100
 
 
 def untimed(options: QueryOptions, order: int) -> Effort:

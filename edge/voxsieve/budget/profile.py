@@ -3,28 +3,33 @@
 import json
 import platform
 import time
-from contextlib import nullcontext, suppress
-from dataclasses import replace
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
 import soxr
-from llvmlite.binding import get_host_cpu_name
+from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
 from voxsieve import __version__
 from voxsieve.audio.decode import read_demo
 from voxsieve.audio.samples import RATE, Audio
-from voxsieve.budget.planner import LENGTHS_S
+from voxsieve.budget.costs import STEPS, Costs, Curves
+from voxsieve.budget.planner import with_steps
 from voxsieve.errors import WriteError
+from voxsieve.kernels.jit import CPU_NAME
+from voxsieve.laps import Pace
 from voxsieve.search import query
 from voxsieve.search.index import Index
 from voxsieve.search.query import Effort
 from voxsieve.storage.atomic import replacing
 from voxsieve_models import DEMO
 
-_RUNS = 9
+_RUNS = 5
+_CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
+_USUAL_CACHE_KIB, _LARGEST_CACHE_KIB = 8 << 10, 48 << 10
 
 
 def sample_speech(rate: float = RATE, channels: int = 1, dtype: str = "float32") -> Audio:
@@ -36,52 +41,99 @@ def sample_speech(rate: float = RATE, channels: int = 1, dtype: str = "float32")
     return Audio(np.repeat(samples.astype(dtype)[:, None], channels, axis=1), rate)
 
 
+class CacheFlusher:
+    """Empties the CPU's caches, by rewriting more memory than they hold."""
+
+    def __init__(self) -> None:
+        sizes_kib = []
+        with suppress(OSError, ValueError):
+            sizes_kib = [int(path.read_text().strip("K\n")) for path in _CACHES.glob("index*/size")]
+        kib = min(max([1024, *sizes_kib]) if sizes_kib else _USUAL_CACHE_KIB, _LARGEST_CACHE_KIB)
+        self._words = np.ones(kib * 1024 * 3 // 2 // 8, np.int64)
+
+    def __call__(self) -> None:
+        self._words += 1
+
+
+class _Marks(Pace):
+    """Notes the CPU time at which a query asks its questions."""
+
+    def __init__(self) -> None:
+        self.times_s, self.frames = [time.thread_time()], 0
+
+    def speech_frames(self, found: int) -> int:
+        self.times_s.append(time.thread_time())
+        self.frames = found
+        return found
+
+    def is_late(self) -> bool:
+        self.times_s.append(time.thread_time())
+        return False
+
+
 class Profile:
     """The costs of queries to one index, for audio of one form."""
 
-    def __init__(self, index: Index, form: tuple[float, int, str], fresh: bool = False) -> None:
-        self._index, self._form = index, form
+    def __init__(
+        self,
+        index: Index,
+        form: tuple[float, int, str],
+        fresh: bool = False,
+        opened: Callable[[], AbstractContextManager[Index]] | None = None,
+    ) -> None:
+        """`opened` is as `query.answer` takes it, where opening the index has a cost."""
+        self._index, self._form, self._opened = index, form, opened or (lambda: nullcontext(index))
         self._speech: Audio | None = None
-        machine = __version__, platform.machine(), get_host_cpu_name()
-        key = sha256(repr((machine, index.model.templates_id, size_class(index), form)).encode()).hexdigest()[
-            :16
-        ]
-        self._path: Path = user_cache_path("voxsieve", appauthor=False) / f"costs-{key}.json"
-        self._times: dict[str, list[float]] = {}
+        machine = __version__, platform.machine(), CPU_NAME
+        key = sha256(repr((machine, index.model.templates_id, size_class(index), form)).encode()).hexdigest()
+        self._path: Path = user_cache_path("voxsieve", appauthor=False) / f"costs-{key[:16]}.json"
+        self._times: dict[str, list[list[list[float]]]] = {}
         if not fresh:
             with suppress(OSError, ValueError, TypeError, AttributeError):
-                stored = json.loads(self._path.read_bytes()).items()
-                self._times = {k: [float(t) for t in v] for k, v in stored if len(v) == len(LENGTHS_S)}
+                stored = {k: np.array(v, float) for k, v in json.loads(self._path.read_bytes()).items()}
+                shape = len(Costs._fields), len(Curves._fields), len(STEPS)
+                sound = (k for k, v in stored.items() if v.shape == shape and ((v > 0) & (v < 1e9)).all())
+                self._times = {k: stored[k].tolist() for k in sound}
 
-    def __call__(self, effort: Effort) -> list[float]:
-        index = self._index
-        if index.size <= index.templates.capacity:  # Then no query under the budget waits for the disk.
-            index.templates(index.screen.live.nonzero()[0].tolist(), effort.order)
+    def __call__(self, effort: Effort) -> Costs:
+        with self._opened() as index:
+            if index.size <= index.templates.capacity:  # Then no query under the budget waits for the disk.
+                index.templates(index.screen.live.nonzero()[0].tolist(), effort.order)
         key = repr(effort)
         if key not in self._times:
-            self._times[key] = [self._measure(replace(effort, audio_s=seconds)) for seconds in LENGTHS_S]
+            flush = CacheFlusher()
+            times = np.stack([self._measure(with_steps(effort, steps), flush) for steps in STEPS], axis=-1)
+            self._times[key] = np.maximum.accumulate(times, axis=-1).tolist()
             with suppress(OSError, WriteError):  # On a read-only disk each process measures for itself.
                 self._path.parent.mkdir(parents=True, exist_ok=True)
                 with replacing(self._path) as file:
                     file.write(json.dumps(self._times).encode())
-        return self._times[key]
+        return Costs(*(Curves(*curves) for curves in self._times[key]))
 
-    def _measure(self, effort: Effort) -> float:
-        """The CPU time of a query that keeps every frame of its excerpt, in milliseconds."""
-        assert effort.audio_s is not None
-        index, times, kept = self._index, [], []
+    def _measure(self, effort: Effort, flush: CacheFlusher) -> NDArray[np.float64]:
+        """Cold and warm, one point of each of the `Curves`."""
         self._speech = speech = self._speech or sample_speech(*self._form)
+        runs = []
         for run in range(_RUNS + 1):
-            audio = Audio(speech.samples[run * 7919 :], speech.rate)
-            if index.size > index.templates.capacity:
-                index.templates.clear()
-            start = time.thread_time()
-            result = query.answer(index.model, audio, lambda: nullcontext(index), effort)
-            if result.plan:
-                times.append(1000 * (time.thread_time() - start))
-                kept.append(result.speech_s / effort.audio_s)
-        # The sample has pauses, which cost little. About half of a query grows with the frames that are kept.
-        return float(np.median(times[1:] or [0.0])) / min(1.0, float(np.median(kept or [1.0]))) ** 0.5
+            clips = [Audio(speech.samples[(2 * run + n) * 7919 :], speech.rate) for n in range(2)]
+            flush()
+            cold, _, warm = (self._timed(clip, effort) for clip in (clips[0], clips[0], clips[1]))
+            if cold and warm:
+                runs.append((cold, warm))
+        # The first run may have compiled a kernel. A clock with coarse ticks must not give 0.
+        return np.maximum(np.median(runs[1:] or runs or np.zeros((1, 2, 4)), axis=0), 1e-3)
+
+    def _timed(self, audio: Audio, effort: Effort) -> list[float] | None:
+        index = self._index
+        if index.size > index.templates.capacity:
+            index.templates.clear()
+        marks = _Marks()
+        result, end_s = query.answer(index.model, audio, self._opened, effort, pace=marks), time.thread_time()
+        if not result.plan:
+            return None
+        before, between, after = (1000 * np.diff([*marks.times_s, end_s])).tolist()
+        between *= (effort.speech_frames or 0) / marks.frames  # Pauses in the sample leave it short.
+        return [before + between + after, before, between + after, after]
 
 
 def size_class(index: Index) -> tuple[int, bool]:

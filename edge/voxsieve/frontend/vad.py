@@ -22,6 +22,11 @@ class Speech:
     peak: float
     snr: float  # The natural log of the peak power over the noise's.
 
+    def first(self, count: int) -> "Speech":
+        if count >= len(self.frames):
+            return self
+        return Speech(self.frames[:count], self.seconds * count / len(self.frames), self.peak, self.snr)
+
 
 _NONE = Speech(np.empty(0, np.intp), 0.0, 0.0, 0.0)
 

@@ -16,7 +16,6 @@ from voxsieve.options import QueryOptions
 from voxsieve.results import BenchReport, Result
 from voxsieve.search import query
 from voxsieve.search.index import Index
-from voxsieve.search.query import Effort
 from voxsieve.storage import directory
 from voxsieve.storage.database import Store
 from voxsieve.storage.gallery_version_1 import SHIPPED_MODEL_ID
@@ -69,17 +68,11 @@ class Engine:
             raise EmptyGalleryError(f"the gallery {store.path} is empty; enrol a speaker first")
         return index
 
-    def _costs(self, audio: Audio, fresh: bool = False) -> planner.Costs:
+    def _costs(self, audio: Audio, fresh: bool = False) -> planner.CostsOf:
         from voxsieve.budget.profile import Profile
 
         with self.opened() as index:
-            profile = Profile(index, audio.form, fresh)
-
-        def costs(effort: Effort) -> list[float]:
-            with self.opened():
-                return profile(effort)
-
-        return costs
+            return Profile(index, audio.form, fresh, self.opened)
 
     @contextmanager
     def opened(self) -> Iterator[Index]:
@@ -87,8 +80,9 @@ class Engine:
             yield self.index()
 
     def answer(self, audio: Audio, options: QueryOptions, claimed: str | None, lap: Lap = untimed) -> Result:
-        effort = self._planner.effort(options, audio)
-        result = query.answer(self.model, audio, self.opened, effort, options, claimed, lap)
+        effort, pace = self._planner.begin(options, audio)
+        result = query.answer(self.model, audio, self.opened, effort, options, claimed, lap, pace)
+        self._planner.end()
         if result.plan is None:  # An unknown name or an empty gallery is an error, whatever the audio holds.
             with self.opened() as index:
                 if claimed is not None:

@@ -9,7 +9,7 @@ from voxsieve.frontend.features import FrontEnd
 from voxsieve.kernels.jit import kernel
 from voxsieve.kernels.linalg import mean_of
 from voxsieve.kernels.memory import empty
-from voxsieve.laps import Lap, untimed
+from voxsieve.laps import UNHURRIED, Lap, Pace, untimed
 from voxsieve.model.embedder import Embedder
 
 _NO_EMBEDDING = np.zeros(0, np.float32)
@@ -36,10 +36,14 @@ class Extractor:
     front: FrontEnd
     embedder: Embedder | None = None
 
-    def __call__(self, samples: Floats, lap: Lap = untimed) -> Features:
+    def __call__(
+        self, samples: Floats, lap: Lap = untimed, pace: Pace = UNHURRIED, most_frames: int | None = None
+    ) -> Features:
+        """Speech beyond `most_frames`, or beyond what the `pace` allows, is left out."""
         front, embedder = self.front, self.embedder
         logs, speech = front.log_powers(samples)
         lap("features")
+        speech = speech.first(pace.speech_frames(min(len(speech.frames), most_frames or len(logs))))
         frames, embedding, norm, rows, share = speech.frames, _NO_EMBEDDING, 0.0, 0, 1.0
         outputs = _NO_EMBEDDING
         if embedder and len(frames):

@@ -13,7 +13,7 @@ from voxsieve.search.template_cache import TemplateCache
 from voxsieve.speakers import bits
 from voxsieve.speakers.learning import Speaker
 
-_FEWEST_FRAMES = 30  # With fewer frames, a probe's bits add nothing to the embedding's code.
+FEWEST_FRAMES = 30  # With fewer frames, a probe's bits add nothing to the embedding's code.
 _BATCH = 64  # Templates scored at a time.
 
 
@@ -62,7 +62,7 @@ class Index:
         """The first stage: the slots of the `count` speakers whose bits are most like the probe's."""
         if count >= self.size:
             slots = self.screen.live.nonzero()[0]
-        elif self.model.embedder and len(probe.alignment.frames) < _FEWEST_FRAMES:
+        elif self.model.embedder and len(probe.alignment.frames) < FEWEST_FRAMES:
             slots = self.screen.nearest_codes(bits.code(self.model, probe.voiceprint.embedding), count)
         else:
             words = probe.bits(self.model)

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from voxsieve.audio.excerpt import excerpt
 from voxsieve.audio.samples import FRAMES_PER_S, Audio, to_mono
 from voxsieve.frontend.decimation import Decimation
-from voxsieve.laps import Lap, untimed
+from voxsieve.laps import UNHURRIED, Lap, Pace, untimed
 from voxsieve.model.extractor import Features
 from voxsieve.model.model import Model
 from voxsieve.options import SHORTLIST, QueryOptions
 from voxsieve.results import Plan, Result
 from voxsieve.search import majority
 from voxsieve.search.decision import Verdict
-from voxsieve.search.index import Index
+from voxsieve.search.index import FEWEST_FRAMES, Index
 from voxsieve.search.rescoring import Probe
 from voxsieve.speakers.learning import Lesson
 from voxsieve.speakers.lower_order import at_order
@@ -33,6 +33,7 @@ class Effort:
     shortlist: int = SHORTLIST
     order: int | None = None  # None is the model's own.
     audio_s: float | None = None  # Analyse only an excerpt of this length.
+    speech_frames: int | None = None  # Of the speech in it, go on with no more than these.
 
 
 FULL_EFFORT = Effort()
@@ -53,13 +54,14 @@ def answer(
     options: QueryOptions = _DEFAULTS,
     claimed: str | None = None,
     lap: Lap = untimed,
+    pace: Pace = UNHURRIED,
 ) -> Result:
     """Identify the speaker, or verify the one `claimed`.
 
     The index is `opened` only for the search, so a long recording holds up nobody's change of the gallery.
     """
     try:
-        probe = analyse(model, audio, effort, lap)  # Audio, features, decimation, statistics.
+        probe = analyse(model, audio, effort, lap, pace)  # Audio, features, decimation, statistics.
     except NoProbe as nothing:
         return nothing.result
     with opened() as index:
@@ -71,15 +73,20 @@ def answer(
     return result
 
 
-def analyse(model: Model, audio: Audio, effort: Effort = FULL_EFFORT, lap: Lap = untimed) -> Probe:
+def analyse(
+    model: Model, audio: Audio, effort: Effort = FULL_EFFORT, lap: Lap = untimed, pace: Pace = UNHURRIED
+) -> Probe:
     """The probe of a recording. Raises `NoProbe` where it has too little speech."""
     model = at_order(model, effort.order).model
     part = audio if effort.audio_s is None else excerpt(audio, effort.audio_s)
     samples = to_mono(part)
     lap("audio")
-    features = model.features(samples, lap)
+    features = model.features(samples, lap, pace, effort.speech_frames)
     _require_speech(model, features, audio, part)
-    probe = Probe.of(model, *measure(model, features, effort.decimation, lap), features)
+    decimation = effort.decimation
+    if pace.is_late():  # So few frames also spare the probe's bits.
+        decimation = replace(decimation, most=min(decimation.most, FEWEST_FRAMES - 1))
+    probe = Probe.of(model, *measure(model, features, decimation, lap), features)
     lap("compensation")
     return probe
 
