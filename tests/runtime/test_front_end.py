@@ -29,7 +29,7 @@ def test_band_powers_equal_a_plain_fft(samples, window, length):
     frames = frames.reshape(-1, window)
     frames -= frames.mean(axis=1, keepdims=True)
     frames -= 0.97 * np.hstack([frames[:, :1], frames[:, :-1]])
-    expected = np.abs(np.fft.rfft(frames * np.hamming(window), 512)) ** 2 @ bank.weights.T
+    expected = np.abs(np.fft.rfft(frames * np.hamming(window), 512)) ** 2 @ bank.weights[:, :-1].T
     np.testing.assert_allclose(bank.powers(clip), expected, rtol=2e-3, atol=1e-9)
 
 

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import termios
 from pathlib import Path
 
 import pytest
@@ -66,11 +67,11 @@ def field(limits):
 FIRST_ANSWERS = {"inlining": 2, "attribute": 2, "table": 7, "vector": 1, "operator": 3, "field": 1}
 PROGRAM = """
 import json, os, sys
-import numba, platformdirs
+import numba, platformdirs, tqdm
 from voxsieve import constants, pieces
 if user := os.environ.get("AS_USER"):
     numba.njit(lambda: constants.TABLE[0])()  # Imports the compiler, which that user may be unable to read.
-    platformdirs.user_cache_path()
+    platformdirs.user_cache_path(), tqdm.tqdm(disable=True)
     os.setgroups([]), os.setgid(int(user)), os.setuid(int(user))
 from voxsieve import tiny
 kernels = {name: getattr(tiny, name) for name in sys.argv[1:] if hasattr(tiny, name)}
@@ -218,3 +219,39 @@ print(sorted({str(e.data["dispatcher"]) for _, e in compilations.buffer}))
         environment = os.environ | {"PYTHONHASHSEED": seed}
         printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
     assert printed.splitlines()[-1] == "[]"
+
+
+def test_after_warm_no_ordinary_call_compiles(tmp_path):
+    program = """
+import sys
+import numpy as np
+from numba.core import event
+from voxsieve import Audio, Gallery, Listener
+from voxsieve.audio.decode import read
+from voxsieve.cli import main
+from voxsieve_models import DEMO
+main(["warm"])
+with event.install_recorder("numba:compile") as compilations, Gallery(sys.argv[1], create=True) as gallery:
+    clip = read(DEMO / "probe" / "john" / "1.opus")
+    stereo = Audio((np.tile(clip.samples, (2, 12)).T * 30000).astype(np.int16), 22050)
+    for name in ("john", "ljspeech"):
+        gallery.enroll(name, DEMO / "enroll" / name)
+        gallery.confirm(gallery.verify("john", clip, order=64), "john")
+    for options in ({}, {"shortlist": 1}, {"budget_gaussian_frames": 2000}, {"decimate": "fixed:3"}):
+        gallery.identify(stereo, **options)
+    gallery.diarize(stereo), gallery.embed(clip), Listener(gallery, 16000).feed(np.pad(clip.samples, 16000))
+print(sorted({str(e.data["dispatcher"]) for _, e in compilations.buffer}))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program, tmp_path / "g.vox"], text=True)
+    assert printed.splitlines()[-1] == "[]"
+
+
+def test_a_terminal_shows_the_progress_of_compiling(install):
+    install.cached("table")[0].unlink()
+    terminal, stderr = os.openpty()
+    termios.tcsetwinsize(stderr, (24, 80))
+    subprocess.run([sys.executable, "-c", PROGRAM, "table"], cwd=install.root, stderr=stderr, check=True)
+    os.close(stderr)
+    with os.fdopen(terminal, "rb", buffering=0) as screen:
+        shown = screen.read(4096)
+    assert b"compiling" in shown and shown.endswith(b" \r")  # It has been wiped.

@@ -7,6 +7,7 @@ from voxsieve.arrays import pad_rows, quantise
 from voxsieve.errors import OptionError
 from voxsieve.frontend.decimation import parse
 from voxsieve.kernels import linalg
+from voxsieve.kernels.matmul import panels
 from voxsieve.model import embedder, extractor
 from voxsieve.model.gmm import Gmm
 from voxsieve.model.nap import NapBasis, inner_products
@@ -102,10 +103,10 @@ def test_compensation_removes_the_channel_directions(rng):
     )
 
 
-@pytest.mark.parametrize("rows", [0, 1, 6])
+@pytest.mark.parametrize("rows", [0, 1, 7])
 def test_matrix_products(rng, rows):
-    left, right, vector = floats(rng.normal(size=(rows, 11)), rng.normal(size=(9, 32)), rng.normal(size=48))
-    np.testing.assert_allclose(linalg.product(left, right), left[:, :9] @ right, atol=1e-5)
+    left, right, vector = floats(rng.normal(size=(rows, 15)), rng.normal(size=(12, 32)), rng.normal(size=48))
+    np.testing.assert_allclose(linalg.product(left, panels(right)), left[:, :12] @ right, atol=1e-5)
     codes = rng.integers(-127, 128, (4 * rows, 48), np.int8)
     np.testing.assert_allclose(linalg.project(codes, vector), codes @ vector, atol=1e-3)
 

@@ -2,9 +2,12 @@
 
 import numpy as np
 
-from voxsieve.arrays import spread
+from voxsieve.arrays import Floats, Indices
 from voxsieve.audio.channels import GLIMPSES
 from voxsieve.audio.samples import Audio, voice_of
+from voxsieve.kernels.jit import kernel
+from voxsieve.kernels.linalg import nth_smallest
+from voxsieve.kernels.memory import empty, row_of
 
 _PIECE_S = 0.3  # About a syllable: long enough for the embedder, short enough to spread.
 _MOST_CELLS = 96
@@ -27,16 +30,34 @@ def excerpt(audio: Audio, seconds: float) -> Audio:
     start, gap = (cells.shape[1] - length) // 2, length // _GLIMPSES
     middles = cells[:, start : start + gap * _GLIMPSES].reshape(count, _GLIMPSES, gap)
     glimpses = middles[:, :, :_GLIMPSE_SAMPLES].astype(np.float32, order="C")
-    with np.errstate(all="ignore"):
-        swings = np.ptp(glimpses.reshape(count, -1), axis=1)
-    ordered = np.sort(swings)
-    quiet, loud = ordered[count // 10], ordered[-1 - min(count // 8, 2)]
-    chosen = (~(swings < quiet + _LOUD * (loud - quiet))).nonzero()[0]
-    if len(chosen) >= pieces:
-        chosen = chosen[spread(pieces, len(chosen))]
-    else:  # Little is loud: take longer pieces of it, or the next loudest cells.
-        length = min(wanted // len(chosen), cells.shape[1])
-        chosen = np.sort(swings.argsort()[-(wanted // length) :])
-        start = (cells.shape[1] - length) // 2
+    chosen, length = _choose(glimpses.reshape(count, -1), pieces, wanted, cells.shape[1])
+    start = (cells.shape[1] - length) // 2
     joined = cells[chosen, start : start + length].ravel()
     return Audio(joined, audio.rate, label=audio.label)
+
+
+@kernel
+def _choose(glimpses: Floats, pieces: int, wanted: int, cell_length: int) -> tuple[Indices, int]:
+    """The cells to take pieces from, in order, and the length of a piece."""
+    count = len(glimpses)
+    swings, loud_cells = empty((count,), np.float32), empty((count,), np.intp)
+    for cell in range(count):
+        low = high = glimpses[cell, 0]
+        for value in row_of(glimpses, cell):
+            low, high = value if value < low else low, value if value > high else high
+        swings[cell] = high - low if high - low >= 0 else np.inf  # NaN is taken, and so is reported.
+    quiet, loud = nth_smallest(swings, count // 10), nth_smallest(swings, count - 1 - min(count // 8, 2))
+    found, length = 0, wanted // pieces
+    for cell in range(count):
+        found += not swings[cell] < quiet + _LOUD * (loud - quiet)
+    if found < pieces:  # Little is loud: take longer pieces of it, or the next loudest cells.
+        length = min(wanted // max(found, 1), cell_length)
+        found = pieces = min(wanted // length, count)
+    least, found = nth_smallest(swings, count - found), 0
+    for cell in range(count):
+        if swings[cell] >= least:
+            loud_cells[found] = cell
+            found += 1
+    for piece in range(pieces):
+        loud_cells[piece] = loud_cells[(found // 2 + piece * found) // pieces]
+    return loud_cells[:pieces], length

@@ -9,6 +9,7 @@ from voxsieve.frontend.spectrum import BIN_HZ, FilterBank, triangles
 from voxsieve.frontend.vad import Speech, Vad
 from voxsieve.kernels.jit import kernel
 from voxsieve.kernels.linalg import mean_of, product
+from voxsieve.kernels.matmul import STEP, panels
 from voxsieve.kernels.memory import empty, zeros
 from voxsieve.kernels.simd import LANES, load, log, splat, sqrt, store
 from voxsieve.settings import FrontEndSettings
@@ -33,11 +34,11 @@ class FrontEnd:
         self.bank = FilterBank.of(filters, settings.window_samples, settings.pre_emphasis)
 
         # Each order of deltas gets its own copy of the static columns, and its own taps along time.
-        static = np.zeros((count + 1, settings.cepstra + settings.energy))
+        static = np.zeros((padded(count + 1, STEP), settings.cepstra + settings.energy))
         angles = np.outer(np.arange(count) + 0.5, np.arange(1, settings.cepstra + 1)) * np.pi / count
         static[:count, : settings.cepstra] = np.sqrt(2 / count) * np.cos(angles)
         static[count, settings.cepstra :] = 1
-        self._cosines = pad_rows(np.tile(static, 1 + settings.delta_orders))
+        self._cosines = panels(pad_rows(np.tile(static, 1 + settings.delta_orders)))
         taps, ramp = [np.ones(1)], np.arange(-settings.delta_reach, settings.delta_reach + 1)
         for _ in range(settings.delta_orders):
             taps = [

@@ -12,8 +12,8 @@ import numpy as np
 from voxsieve.arrays import Floats, Indices, padded
 from voxsieve.audio.samples import HOP, RATE
 from voxsieve.kernels.jit import inline, kernel
-from voxsieve.kernels.memory import empty
-from voxsieve.kernels.simd import LANES, load, splat, store, transpose
+from voxsieve.kernels.memory import empty, zeros
+from voxsieve.kernels.simd import LANES, everywhere, load, splat, store, transpose
 
 FFT_SIZE = 512
 BIN_HZ = np.arange(FFT_SIZE // 2 + 1) * (RATE / FFT_SIZE)
@@ -37,17 +37,17 @@ def triangles(count: int, low_hz: float, high_hz: float, scale: Literal["mel", "
 class FilterBank:
     """Filters over the FFT's bins, with the span of bins that each one covers."""
 
-    weights: Floats  # (padded bands, bins)
+    weights: Floats  # (padded bands, bins + 1): the kernel takes two bins at a time.
     spans: Indices  # (padded bands, 2)
     window: Floats
     pre_emphasis: float
 
     @classmethod
     def of(cls, filters: Floats, window_samples: int, pre_emphasis: float) -> "FilterBank":
-        weights = np.zeros((padded(len(filters)), len(BIN_HZ)), np.float32)
-        weights[: len(filters)] = filters
+        weights = np.zeros((padded(len(filters)), len(BIN_HZ) + 1), np.float32)
+        weights[: len(filters), :-1] = filters
         used = weights > 0
-        ends = np.where(used.any(axis=1), len(BIN_HZ) - used[:, ::-1].argmax(axis=1), 0)
+        ends = np.where(used.any(axis=1), used.shape[1] - used[:, ::-1].argmax(axis=1), 0)
         window = np.hamming(window_samples).astype(np.float32)
         return cls(weights, np.stack([used.argmax(axis=1), ends], axis=1), window, float(pre_emphasis))
 
@@ -64,8 +64,10 @@ def _frame(samples: Floats, first: int, rows: int, window: Floats, emphasis: flo
     mean = splat(0.0)
     for n in range(0, len(window), LANES):
         transpose(samples, (first * HOP + n,), HOP, rows, z, (n, 0))
-        for i in range(LANES):
-            mean = mean + load(z, (n + i, 0))
+        block = load(z, (n, 0))
+        for i in range(1, LANES):
+            block = block + load(z, (n + i, 0))
+        mean = mean + block
     mean = mean * splat((1 - emphasis) / len(window))
     previous = load(z, (0, 0))
     for n in range(len(window)):
@@ -122,7 +124,7 @@ def _real_power(z: Floats, power: Floats) -> None:
 def _powers(samples: Floats, window: Floats, emphasis: float, weights: Floats, spans: Indices) -> Floats:
     frames = (len(samples) - len(window)) // HOP + 1 if len(samples) >= len(window) else 0
     result = empty((frames + LANES, len(weights)), np.float32)
-    z, power = empty((FFT_SIZE, LANES), np.float32), empty((_HALF + 1, LANES), np.float32)
+    z, power = empty((FFT_SIZE, LANES), np.float32), zeros((_HALF + 2, LANES), np.float32)
     for first in range(0, frames, LANES):
         _frame(samples, first, frames - first, window, emphasis, z)
         _radix4_pass(z, 128)  # Written out, so that each gap is a constant.
@@ -132,9 +134,10 @@ def _powers(samples: Floats, window: Floats, emphasis: float, weights: Floats, s
         _real_power(z, power)
         for group in range(0, len(weights), LANES):
             for band in range(group, group + LANES):
-                summed = splat(0.0)
-                for k in range(np.uintp(spans[band, 0]), np.uintp(spans[band, 1])):
-                    summed = summed + load(power, (k, 0)) * splat(weights[np.uintp(band), k])
-                store(z, (band - group, 0), summed * splat(0.25))
+                even = odd = splat(0.0)
+                for k in range(spans[band, 0], spans[band, 1], 2):
+                    even = even + load(power, (k, 0)) * everywhere(weights, (band, k))
+                    odd = odd + load(power, (k + 1, 0)) * everywhere(weights, (band, k + 1))
+                store(z, (band - group, 0), (even + odd) * splat(0.25))
             transpose(z, (0, 0), LANES, LANES, result, (first, group))
     return result[:frames]

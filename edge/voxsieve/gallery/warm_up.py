@@ -10,6 +10,7 @@ from voxsieve.search import query
 from voxsieve.search.index import Index, Speaker
 from voxsieve.search.prescreen import FINALISTS
 from voxsieve.speakers import enrolment
+from voxsieve.turns import changes
 from voxsieve.turns.segmenter import Segmenter
 from voxsieve_models import DEMO
 
@@ -18,9 +19,10 @@ CLIP = DEMO / "enroll" / "ljspeech" / "1.opus"
 
 def warm(model: Model) -> None:
     Segmenter()
+    changes.warm()
     audio = read_demo(CLIP)
     with suppress(query.NoProbe, TooLittleSpeechError):
-        probe = query.analyse(model, audio, query.Effort(Decimation(threshold=0.1)))
+        probe = query.analyse(model, audio, query.Effort(Decimation(threshold=0.1, most=40), audio_s=3.0))
         speaker = Speaker("", *enrolment.combine(model, [enrolment.analyse(model, audio)]))
         index = Index.of(model, [speaker] * 3)
         index.screen.reserve(FINALISTS + 1)  # As in a large gallery.

@@ -6,16 +6,17 @@ folder that it can write.
 
 import pickle
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, cached_property
 from typing import Any, TypeVar, cast
 
-from llvmlite.binding import add_symbol, get_host_cpu_name
+from llvmlite.binding import add_symbol, get_host_cpu_name, parse_bitcode
 from numba import njit
 from numba.core import config, serialize
 from numba.core.caching import NullCache
-from numba.core.codegen import get_host_cpu_features
-from numba.core.compiler import CompileResult
+from numba.core.codegen import JITCodeLibrary, get_host_cpu_features
+from numba.core.compiler import Compiler, CompileResult
 from numba.core.runtime import _nrt_python
 
 from voxsieve.kernels import fingerprint
@@ -34,6 +35,8 @@ _OPTIONS = {
     "no_cfunc_wrapper": True,
 }
 
+_KERNELS: list[Any] = []
+
 
 @cache
 def _link_allocator() -> None:
@@ -43,6 +46,41 @@ def _link_allocator() -> None:
     """
     for name, address in _nrt_python.c_helpers.items():
         add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
+
+
+class _Library(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        """Leaves out one of numba's three rounds of optimisation. The other two reach the same code."""
+        module.data_layout = self._codegen._data_layout
+
+
+class _Compiler(Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _Library(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        with _progress(function):
+            return super().compile_extra(function)
+
+
+@contextmanager
+def _progress(function: Any) -> Iterator[None]:
+    """A bar on a terminal, while a kernel is compiled. It is gone before the caller prints anything."""
+    if not any(function is each.py_func for each in _KERNELS):
+        yield
+        return
+    from tqdm import tqdm
+
+    ready, form = sum(bool(each.overloads) for each in _KERNELS), "{l_bar}{bar}| {n}/{total}"
+    with tqdm(
+        None,
+        "compiling for this CPU, once",
+        len(_KERNELS),
+        False,
+        disable=None,
+        initial=ready,
+        bar_format=form,
+    ):
+        yield
 
 
 class _Cache(NullCache):
@@ -69,7 +107,13 @@ class _Cache(NullCache):
         if payload is None:
             return None
         _link_allocator()
-        return CompileResult._rebuild(context, *pickle.loads(payload))
+        parts = pickle.loads(payload)
+        compiled = CompileResult._rebuild(context, *parts)
+        _, _, (_, bitcode) = parts[0]
+        # Parsed bitcode is large, and only a kernel that is compiled around this one needs it.
+        compiled.library._shared_module.close()
+        compiled.library._get_module_for_linking = lambda: parse_bitcode(bitcode)
+        return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if not compiled.library.has_dynamic_globals:  # Such code holds addresses of this process.
@@ -78,11 +122,15 @@ class _Cache(NullCache):
 
 def kernel(function: Function) -> Function:
     """Compile `function` at its first call, and keep the machine code for later processes."""
-    dispatcher = njit(**_OPTIONS)(function)
+    dispatcher = njit(pipeline_class=_Compiler, **_OPTIONS)(function)
     dispatcher._cache = _Cache(dispatcher)
+    _KERNELS.append(dispatcher)
     return cast(Function, dispatcher)
 
 
 def inline(function: Function) -> Function:
     """A piece of other kernels: it is compiled into each of them, and cached with them."""
-    return cast(Function, njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(
+        Function,
+        njit(pipeline_class=_Compiler, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function),
+    )

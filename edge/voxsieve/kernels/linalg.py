@@ -4,8 +4,9 @@ import numpy as np
 
 from voxsieve.arrays import Bytes, Floats
 from voxsieve.kernels.jit import inline, kernel
+from voxsieve.kernels.matmul import COLUMNS, ROWS, multiply, row_starts
 from voxsieve.kernels.memory import empty
-from voxsieve.kernels.simd import LANES, float_of_bits, load, splat, store, total
+from voxsieve.kernels.simd import LANES, float_of_bits, load, splat, total
 
 _INFINITY_BITS = 0x7F800000
 
@@ -50,6 +51,12 @@ def overlap(a: Floats, b: Floats) -> float:
 
 
 @kernel
+def inner(a: Floats, b: Floats) -> float:
+    """`a @ b`, for which NumPy would bring far more code into a cold cache."""
+    return float(dot(a, b))
+
+
+@kernel
 def nth_smallest(values: Floats, n: int) -> float:
     """`np.sort(values)[n]`, for values that are not negative. Those sort as their bits do, which it bisects.
 
@@ -67,21 +74,15 @@ def nth_smallest(values: Floats, n: int) -> float:
 
 @kernel
 def product(left: Floats, right: Floats) -> Floats:
-    """`left[:, :len(right)] @ right`. The rows of `right` are padded."""
-    last = len(left) - 1
-    result = empty((len(left) + 3, right.shape[1]), np.float32)
-    for i in range(0, len(left), 4):
-        j, k, m = np.uintp(min(i + 1, last)), np.uintp(min(i + 2, last)), np.uintp(min(i + 3, last))
-        for column in range(0, right.shape[1], LANES):
-            a = b = c = d = splat(0.0)
-            for n in range(len(right)):
-                row = load(right, (n, column))
-                a, b = a + row * splat(left[np.uintp(i), n]), b + row * splat(left[j, n])
-                c, d = c + row * splat(left[k, n]), d + row * splat(left[m, n])
-            store(result, (i, column), a)
-            store(result, (i + 1, column), b)
-            store(result, (i + 2, column), c)
-            store(result, (i + 3, column), d)
+    """`left[:, :depth] @ matrix`, where `right` is `panels(matrix)`. The depth is a multiple of `STEP`."""
+    result, runs = (
+        empty((len(left) + ROWS, len(right) * COLUMNS), np.float32),
+        (1, right.shape[1] // COLUMNS, 0),
+    )
+    for i in range(0, len(left), ROWS):
+        starts = row_starts(i, len(left), left.shape[1])
+        for panel in range(len(right)):
+            multiply(left, (0, 0), starts, runs, right, (panel, 0), result, (i, panel * COLUMNS))
     return result[: len(left)]
 
 

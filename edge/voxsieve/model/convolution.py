@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from voxsieve.arrays import Floats, Indices, Shorts, pad_rows, padded
-from voxsieve.kernels.int16 import COLUMNS, ROWS, STEP, multiply, panels
 from voxsieve.kernels.jit import inline, kernel
-from voxsieve.kernels.memory import empty, zeros
+from voxsieve.kernels.matmul import COLUMNS, ROWS, STEP, multiply, panels
+from voxsieve.kernels.memory import empty, row_of, zeros
 from voxsieve.kernels.simd import LANES, load, maximum, minimum, rounded, splat, store
 from voxsieve.model.tflite import Convolution, Grid
 
@@ -140,13 +140,18 @@ def _to_points(x: Shorts, times: Indices, dilation: int) -> Shorts:
 @inline
 def _to_frames(sums: Floats) -> None:
     """Turn the sums at the six points into those of four frames, in place."""
-    for n in range(0, sums.shape[1], LANES):
-        b, c, d, e = load(sums, (1, n)), load(sums, (2, n)), load(sums, (3, n)), load(sums, (4, n))
+    for n in range(0, ROWS * COLUMNS, LANES):
+        b, c, d, e = (
+            load(sums, (ROWS, n)),
+            load(sums, (2 * ROWS, n)),
+            load(sums, (3 * ROWS, n)),
+            load(sums, (4 * ROWS, n)),
+        )
         even, odd, far_even, far_odd = (b + c) * splat(1 / 6), (b - c) * splat(1 / 6), d + e, d - e
         store(sums, (0, n), load(sums, (0, n)) * splat(1 / 4) + (far_even * splat(1 / 24) - even))
-        store(sums, (1, n), far_odd * splat(1 / 12) - odd)
-        store(sums, (2, n), far_even * splat(1 / 6) - even)
-        store(sums, (3, n), far_odd * splat(1 / 3) - odd + load(sums, (5, n)))
+        store(sums, (ROWS, n), far_odd * splat(1 / 12) - odd)
+        store(sums, (2 * ROWS, n), far_even * splat(1 / 6) - even)
+        store(sums, (3 * ROWS, n), far_odd * splat(1 / 3) - odd + load(sums, (5 * ROWS, n)))
 
 
 @inline
@@ -181,12 +186,14 @@ def _convolved(x: Shorts, weights: Shorts, factors: Floats, shape: tuple[int, ..
             row = np.uintp(i * positions + position)
             rows[0, row], rows[1, row] = i * pitch + position * shift, times[i] * size + position * outputs
 
-    result, sums = empty((frames, size), np.int16), empty((_POINTS, ROWS * COLUMNS), np.float32)
+    result, sums = empty((frames, size), np.int16), empty((_POINTS * ROWS, COLUMNS), np.float32)
     for panel in range(len(weights)):
         for first in range(0, count, ROWS):
+            r = row_of(rows, 0)
+            starts = r[first], r[first + 1], r[first + 2], r[first + 3], r[first + 4], r[first + 5]
             for point in range(points):
                 source_at, weights_at = (point * len(times), 0), (panel, point * window * COLUMNS)
-                multiply(source, source_at, rows, (0, first), runs, weights, weights_at, sums, (point, 0))
+                multiply(source, source_at, starts, runs, weights, weights_at, sums, (point * ROWS, 0))
             if tile > 1:
                 _to_frames(sums)
             for lane in range(0, COLUMNS, LANES):
@@ -199,7 +206,7 @@ def _convolved(x: Shorts, weights: Shorts, factors: Floats, shape: tuple[int, ..
                     for i in range(ROWS):
                         at = rows[1, np.uintp(first + i)] + frame * dilation * size + n
                         if first + i < count and at < frames * size:
-                            y = _on_grid(load(sums, (frame, i * COLUMNS + lane)) * scale + bias, low, high)
+                            y = _on_grid(load(sums, (frame * ROWS + i, lane)) * scale + bias, low, high)
                             if residual:
                                 y = _on_grid(y * own + load(x, (0, at)) * skipped, sum_low, sum_high)
                             store(result, (0, at), y)

@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from voxsieve.arrays import Floats, Indices, pad_rows, padded
+from voxsieve.arrays import Floats, Indices, pad_rows
 from voxsieve.kernels.jit import inline, kernel
-from voxsieve.kernels.memory import empty
+from voxsieve.kernels.matmul import COLUMNS, ROWS, multiply, row_starts
+from voxsieve.kernels.memory import empty, zeros
 from voxsieve.kernels.simd import (
     LANES,
     everywhere,
@@ -20,7 +21,6 @@ from voxsieve.kernels.simd import (
     where_greater,
 )
 
-_BLOCK = 8  # Gaussians whose sums stay in registers together.
 _NEVER = -1e30
 
 
@@ -74,56 +74,27 @@ class Gmm:
         slopes = np.hstack([pad_rows(self.means / self.variances), pad_rows(-0.5 / self.variances)])
         return slopes, (np.log(self.weights) - spread.sum(axis=1) / 2).astype(np.float32)
 
-    @cached_property
-    def _blocks(self) -> tuple[Floats, Floats]:
-        slopes, constants = self.terms
-        spare = padded(self.order, _BLOCK) - self.order
-        blocks = np.pad(slopes, ((0, spare), (0, 0))).reshape(-1, _BLOCK, slopes.shape[1])
-        return blocks.transpose(0, 2, 1).reshape(len(blocks), -1), np.pad(
-            constants, (0, spare), constant_values=_NEVER
-        )
-
     def align(self, frames: Floats, best: int, weights: Floats | None = None) -> Alignment:
         """Evaluate every Gaussian on every padded frame, once, and keep the `best` for each frame."""
-        ones, gaussians, posteriors, fit = _align(frames, *self._blocks, min(best, self.order))
+        ones, gaussians, posteriors, fit = _align(frames, *self.terms, min(best, self.order))
         return Alignment(frames, ones if weights is None else weights, gaussians, posteriors, fit)
 
 
 @inline
-def _block_scores(x: Floats, slopes: Floats, constants: Floats, block: int, scores: Floats) -> None:
-    a = b = c = d = e = f = g = h = splat(0.0)
-    for n in range(len(x)):
-        value, at = load(x, (n, 0)), n * _BLOCK
-        a, b = a + value * everywhere(slopes, (block, at)), b + value * everywhere(slopes, (block, at + 1))
-        c, d = (
-            c + value * everywhere(slopes, (block, at + 2)),
-            d + value * everywhere(slopes, (block, at + 3)),
-        )
-        e, f = (
-            e + value * everywhere(slopes, (block, at + 4)),
-            f + value * everywhere(slopes, (block, at + 5)),
-        )
-        g, h = (
-            g + value * everywhere(slopes, (block, at + 6)),
-            h + value * everywhere(slopes, (block, at + 7)),
-        )
-    sums = a, b, c, d, e, f, g, h
-    for row in range(_BLOCK):
-        store(scores, (block * _BLOCK + row, 0), sums[row] + everywhere(constants, (block * _BLOCK + row,)))
-
-
-@inline
-def _keep_best(scores: Floats, top: Floats, gaussians: Indices, first: int) -> None:
-    """Take the highest score out of every lane at once, for each rank in turn."""
+def _keep_best(
+    scores: Floats, constants: Floats, lane: int, top: Floats, gaussians: Indices, first: int
+) -> None:
+    """For the frames from column `lane` on: take the highest score out of each, for each rank in turn."""
     for rank in range(len(top)):
-        best, which, index = load(scores, (0, 0)), splat(0.0), splat(0.0)
-        for gaussian in range(1, len(scores)):
-            score, index = load(scores, (gaussian, 0)), index + splat(1.0)
+        best, which, index = splat(_NEVER), splat(0.0), splat(0.0)
+        for gaussian in range(len(constants)):
+            score = load(scores, (gaussian, lane)) + everywhere(constants, (gaussian,))
             best, which = maximum(score, best), where_greater(score, best, index, which)
+            index = index + splat(1.0)
         store(top, (rank, 0), which)
-        for lane in range(LANES):
-            winner = np.uintp(top[rank, lane])
-            gaussians[rank, np.uintp(first + lane)], scores[winner, lane] = winner, 2 * _NEVER
+        for i in range(LANES):
+            winner = np.uintp(top[rank, i])
+            gaussians[rank, np.uintp(first + i)], scores[winner, np.uintp(lane + i)] = winner, _NEVER
         store(top, (rank, 0), best)
 
 
@@ -133,27 +104,29 @@ def _align(
 ) -> tuple[Floats, Indices, Floats, float]:
     """A weight of 1 for each frame, and the other fields of an `Alignment`."""
     count, width = frames.shape
-    gaussians = empty((best, count + LANES), np.intp)
-    posteriors = empty((best, count + LANES), np.float32)
-    x = empty((2 * width, LANES), np.float32)
-    scores = empty((len(constants), LANES), np.float32)
-    top, ones = empty((best, LANES), np.float32), empty((count,), np.float32)
-    fit = 0.0
-    for first in range(0, count, LANES):
-        for column in range(0, width, LANES):
-            transpose(frames, (first, column), width, count - first, x, (column, 0))
-        for n in range(width):
-            store(x, (width + n, 0), load(x, (n, 0)) * load(x, (n, 0)))
-        for block in range(len(slopes)):
-            _block_scores(x, slopes, constants, block, scores)
-        _keep_best(scores, top, gaussians, first)
-        for lane in range(min(LANES, count - first)):
-            fit += top[0, lane]
-            ones[first + lane] = 1
-        highest, summed = load(top, (0, 0)), splat(0.0)
-        for rank in range(best):
-            store(top, (rank, 0), exp(load(top, (rank, 0)) - highest))
-            summed = summed + load(top, (rank, 0))
-        for rank in range(best):
-            store(posteriors, (rank, first), load(top, (rank, 0)) / summed)
+    gaussians, posteriors = empty((best, count + LANES), np.intp), empty((best, count + LANES), np.float32)
+    x, scores = zeros((2 * width, COLUMNS), np.float32), empty((len(slopes) + ROWS, COLUMNS), np.float32)
+    top, ones, fit = empty((best, LANES), np.float32), empty((count,), np.float32), 0.0
+    for start in range(0, count, COLUMNS):
+        lanes = range(0, min(COLUMNS, count - start), LANES)
+        for lane in lanes:  # The panel has a frame in each column, and its squares below.
+            for column in range(0, width, LANES):
+                transpose(frames, (start + lane, column), width, count - start - lane, x, (column, lane))
+            for n in range(width):
+                store(x, (width + n, lane), load(x, (n, lane)) * load(x, (n, lane)))
+        for g in range(0, len(slopes), ROWS):
+            starts = row_starts(g, len(slopes), 2 * width)
+            multiply(slopes, (0, 0), starts, (1, 2 * width, 0), x, (0, 0), scores, (g, 0))
+        for lane in lanes:
+            first = start + lane
+            _keep_best(scores, constants, lane, top, gaussians, first)
+            for i in range(min(LANES, count - first)):
+                fit += top[0, i]
+                ones[first + i] = 1
+            highest, summed = load(top, (0, 0)), splat(0.0)
+            for rank in range(best):
+                store(top, (rank, 0), exp(load(top, (rank, 0)) - highest))
+                summed = summed + load(top, (rank, 0))
+            for rank in range(best):
+                store(posteriors, (rank, first), load(top, (rank, 0)) / summed)
     return ones, gaussians, posteriors, fit / max(count, 1)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from voxsieve.arrays import Floats, Indices, Words
 from voxsieve.kernels.jit import inline, kernel
+from voxsieve.kernels.linalg import nth_smallest
 from voxsieve.kernels.memory import empty, zeros
 from voxsieve.kernels.simd import popcount
 from voxsieve.speakers.bits import Layout
@@ -68,7 +69,7 @@ class Screen:
         """The slots of the `count` most similar speakers, in no order."""
         finalists = max(FINALISTS, 8 * count)
         if self._layout.code_words and self._slots > finalists:
-            slots = self.nearest_codes(self._parts(probe)[0], finalists)
+            slots = self.nearest_codes(probe[: self._layout.code_words], finalists)
         else:
             slots = self.live.nonzero()[0]
         if len(slots) <= count:
@@ -84,8 +85,21 @@ class Screen:
         return _best(slots, similarities, count)
 
 
+@kernel
 def _best(slots: Indices, similarities: Floats, count: int) -> Indices:
-    return slots[similarities.argpartition(-count)[-count:]]
+    """The `count` of `slots` that are the most similar."""
+    highest, gaps = similarities[0], empty(similarities.shape, np.float32)
+    for i in range(len(slots)):
+        highest = similarities[i] if similarities[i] > highest else highest
+    for i in range(len(slots)):
+        gaps[i] = highest - similarities[i]
+    limit, best, found = nth_smallest(gaps, count - 1), empty((count,), np.intp), 0
+    for ties in range(2):
+        for i in range(len(slots)):
+            if found < count and (gaps[i] == limit if ties else gaps[i] < limit):
+                best[found] = slots[i]
+                found += 1
+    return best
 
 
 @inline

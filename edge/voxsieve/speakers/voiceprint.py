@@ -6,6 +6,7 @@ import numpy as np
 
 from voxsieve.arrays import Floats
 from voxsieve.frontend.decimation import Decimation
+from voxsieve.kernels.linalg import inner
 from voxsieve.laps import Lap, untimed
 from voxsieve.model.extractor import Features
 from voxsieve.model.gmm import Alignment
@@ -42,7 +43,7 @@ def is_speech(model: Model, features: Features) -> bool:
     """False where the embedder takes the sound for a noise or a tone, or finds no talker in it."""
     limit = model.calibration.settings.not_speech_cosine
     return len(features.cepstra) > 0 and (
-        model.embedder is None or float(features.embedding @ model.embedder.not_speech) < limit
+        model.embedder is None or inner(features.embedding, model.embedder.not_speech) < limit
     )
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from voxsieve.arrays import Floats, Indices
 from voxsieve.audio.samples import Audio, to_mono
 from voxsieve.kernels.jit import kernel
+from voxsieve.kernels.memory import zeros
 from voxsieve.model.model import Model
 from voxsieve.turns.track import Track
 
@@ -95,13 +96,11 @@ def _best_stretches(
 ) -> tuple[Indices, Indices]:
     """For each step, the start and the voice of the best stretch that ends before it."""
     count = len(vectors)
-    best = np.zeros(count + 1)
-    starts, voices = np.zeros(count + 1, np.intp), np.zeros(count + 1, np.intp)
-    summed, fitted = np.zeros(vectors.shape[1], np.float32), np.zeros(fits.shape[1], np.float32)
+    best = zeros((count + 1,), np.float64)
+    starts, voices = zeros((count + 1,), np.intp), zeros((count + 1,), np.intp)
     for end in range(1, count + 1):
         best[end], seconds = -np.inf, 0.0
-        summed[:] = 0
-        fitted[:] = 0
+        summed, fitted = zeros((vectors.shape[1],), np.float32), zeros((fits.shape[1],), np.float32)
         for start in range(end - 1, max(end - _LONGEST_STEPS, 0) - 1, -1):
             seconds += speech_s[start]
             square, fit, who = np.float32(0), np.float32(0), -1

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from voxsieve.arrays import Floats
 from voxsieve.kernels.jit import inline, kernel
+from voxsieve.kernels.memory import empty, zeros
 
 FRAME_S = 0.02
 _WORKING_RATE = 8000
@@ -55,9 +56,9 @@ def _band_powers(
     delays: NDArray[np.float64],
 ) -> NDArray[np.float64]:
     """(frames, bands)."""
-    powers = np.zeros((len(samples) // frame_length, _BANDS))
+    powers = zeros((len(samples) // frame_length, _BANDS), np.float64)
     count = frame_length // step
-    sums = np.empty(count)
+    sums = empty((count,), np.float64)
     for frame in range(len(powers)):
         block = samples[frame * frame_length : (frame + 1) * frame_length]
         sums[:] = 0.0
@@ -83,7 +84,7 @@ def _band_powers(
 def _compare(
     powers: NDArray[np.float64], history: NDArray[np.float64], slot: int
 ) -> tuple[NDArray[np.float64], int]:
-    decibels = np.zeros((2, len(powers)))
+    decibels = zeros((2, len(powers)), np.float64)
     for frame in range(len(powers)):
         total, ratio = 0.0, 1.0
         for band in range(_BANDS):
