@@ -12,8 +12,10 @@ nothing but NumPy at the top. What each environment needs:
 """
 
 import argparse
+import hashlib
 import os
 import pickle
+import sqlite3
 import subprocess
 import sys
 import time
@@ -99,6 +101,27 @@ def run_stages(stages: Stages, samples: Vector) -> tuple[Any, dict[str, float]]:
         value = stage(value)
         cpu_ms[name] = 1e3 * (time.process_time() - start)
     return value, cpu_ms
+
+
+class EmbeddingCache:
+    """One model's embeddings by their samples, each with the CPU time that it took."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._db = sqlite3.connect(path or ":memory:", isolation_level=None, check_same_thread=False)
+        self._db.execute("PRAGMA synchronous = OFF")
+        self._db.execute("CREATE TABLE IF NOT EXISTS embeddings (key PRIMARY KEY, vector, cpu_ms)")
+        self.saved_ms = 0.0  # What the embeddings that were found here once took.
+
+    def __call__(self, samples: Vector, embed: Callable[[], Any]) -> Vector:
+        key = hashlib.sha256(np.asarray(samples, np.float32).tobytes()).digest()
+        if row := self._db.execute("SELECT vector, cpu_ms FROM embeddings WHERE key = ?", (key,)).fetchone():
+            self.saved_ms += row[1]
+            return np.frombuffer(row[0], np.float32)
+        start = time.process_time()
+        vector = np.array(embed(), np.float32)
+        cpu_ms = 1e3 * (time.process_time() - start)
+        self._db.execute("REPLACE INTO embeddings VALUES (?, ?, ?)", (key, vector.tobytes(), cpu_ms))
+        return vector
 
 
 class PeerError(Exception):

@@ -49,5 +49,9 @@ class ImpossibleChangeError(GalleryError):
     """There is nothing to undo, the new name is taken, or the result to confirm is not this gallery's."""
 
 
+class LargeModelError(GalleryError):
+    """The large model's file is missing, is another one, or cannot be run."""
+
+
 class ModelChangedError(GalleryError):
     """The gallery got another model while a call was under way. Nothing was changed."""

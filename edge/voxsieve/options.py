@@ -21,6 +21,7 @@ class QueryOptions:
     budget_gaussian_frames: int | None = None
     stranger_rate: float = STRANGER_RATE
     members_only: bool = False
+    large_model: bool = True
 
     @classmethod
     def of(cls, options: dict[str, Any]) -> "QueryOptions":
@@ -42,6 +43,8 @@ class QueryOptions:
             raise OptionError(f'decimate must be text such as "fixed:4", not {self.decimate!r}')
         if self.members_only not in (False, True):
             raise OptionError(f"members_only must be True or False, not {self.members_only!r}")
+        if self.large_model not in (False, True):
+            raise OptionError("a query's large_model must be True or False; give the file to Gallery")
         budget, rate = self.budget_ms, self.stranger_rate
         if budget is not None and not (isinstance(budget, float | Real) and budget > 0):
             raise OptionError(f"budget_ms must be a number above 0, not {budget!r}")

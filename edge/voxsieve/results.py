@@ -27,6 +27,7 @@ class Plan:
     order: int  # Gaussians in that GMM.
     shortlist: int  # Speakers rescored.
     embedder_frames: int  # Rows of 15 ms given to the embedder.
+    large_model: bool = False  # Whether it was asked.
 
 
 @dataclass(frozen=True)

@@ -29,11 +29,16 @@ def add_keeping_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--keep-audio", action="store_true", help="keep a minute of each speaker's speech, for `upgrade`"
     )
+    add_large_model_option(parser)
+
+
+def add_large_model_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--large-model", metavar="FILE", help="an ONNX speaker model that judges close calls")
 
 
 def keeping(args: argparse.Namespace) -> dict[str, Any]:
     """Those options, as keywords for `Gallery`."""
-    return {"keep_audio": args.keep_audio}
+    return {"keep_audio": args.keep_audio, "large_model": args.large_model}
 
 
 def open_gallery(args: argparse.Namespace, **options: Any) -> "Gallery":

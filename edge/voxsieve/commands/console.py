@@ -197,6 +197,9 @@ def add_query_options(parser: argparse.ArgumentParser) -> None:
         default=None,
         help="no stranger is expected: name the best member, unless two are too close to call",
     )
+    group.add_argument(
+        "--no-large-model", action="store_true", help="answer without the gallery's large model"
+    )
     group.add_argument("--budget-ms", type=float, metavar="MS", help="most CPU time for one query")
     group.add_argument(
         "--budget-gaussian-frames", type=int, metavar="N", help="a repeatable budget: Gaussians times frames"
@@ -212,4 +215,5 @@ def add_query_options(parser: argparse.ArgumentParser) -> None:
 
 def query_options(args: argparse.Namespace) -> dict[str, Any]:
     """The query options that were given, as keywords for `Gallery.identify` and `Gallery.verify`."""
-    return {name: value for name in _QUERY_OPTIONS if (value := getattr(args, name)) is not None}
+    given = {name: value for name in _QUERY_OPTIONS if (value := getattr(args, name)) is not None}
+    return given | ({"large_model": False} if args.no_large_model else {})

@@ -14,6 +14,7 @@ def add_parsers(commands: Any) -> None:
     parser.add_argument(
         "--discard-audio", action="store_true", help="erase the kept speech, and keep no more"
     )
+    parser.add_argument("--drop-large-model", action="store_true", help="answer without it from now on")
     parser = add_command(commands, "upgrade", _upgrade, "enrol everybody again with another model")
     parser.add_argument(
         "corpus", nargs="?", metavar="CORPUS", help="holds a folder for each speaker whose speech is not kept"
@@ -54,6 +55,9 @@ def _emit_info(args: argparse.Namespace, info: dict[str, Any]) -> None:
         + (f"this site's ({info['site_offset']:+.2f})" if info["site_offset"] else "the model's"),
         "audio:       " + (f"kept, of {kept} speakers" if info["keep_audio"] else "not kept"),
     ]
+    if large := info["large_model"]:
+        state = large["fault"] or ("measured" if large["measured"] else "not measured, so used with caution")
+        lines.append(f"large model: {large['path']} ({state})")
     if info["model_outdated"]:
         cure = "`" if kept == info["speakers"] else " CORPUS`, where CORPUS has a folder for each speaker"
         lines.append(
@@ -65,7 +69,11 @@ def _emit_info(args: argparse.Namespace, info: dict[str, Any]) -> None:
 def _configure(args: argparse.Namespace) -> int:
     if args.keep_audio and args.discard_audio:
         raise OptionError("give --keep-audio or --discard-audio, not both")
+    if args.large_model and args.drop_large_model:
+        raise OptionError("give --large-model or --drop-large-model, not both")
     with open_gallery(args, **keeping(args)) as gallery:
+        if args.drop_large_model:
+            gallery.drop_large_model()
         if args.discard_audio:
             gallery.discard_audio()
         _emit_info(args, gallery.info())
@@ -73,8 +81,10 @@ def _configure(args: argparse.Namespace) -> int:
 
 
 def _upgrade(args: argparse.Namespace) -> int:
-    with open_gallery(args, **keeping(args)) as gallery:
+    with open_gallery(args, keep_audio=args.keep_audio) as gallery:
         count, model_id = gallery.upgrade(args.model, corpus=args.corpus), gallery.info()["model_id"]
+    if args.large_model:  # Only now may it have everybody's speech.
+        open_gallery(args, large_model=args.large_model).close()
     done = f"{count} speakers were" if count else "nobody needed to be"
     line = f"the gallery has the model {model_id}; {done} enrolled again"
     console.emit(args, {"speakers": count, "model_id": model_id}, line)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from voxsieve.arrays import Floats
 from voxsieve.audio.samples import RATE, Audio, to_mono
 from voxsieve.errors import ImpossibleChangeError, OptionError, TooLittleSpeechError
+from voxsieve.gallery.large_model import LargeModel
 from voxsieve.model.model import Model
 from voxsieve.results import Result
 from voxsieve.speakers import enrolment, kept_speech, learning
@@ -13,24 +14,29 @@ from voxsieve.speakers.enrolment import Analysed
 from voxsieve.speakers.learning import Speaker
 
 _MOST_HELD_S = 4 * kept_speech.KEPT_S  # Of samples from which the kept speech is chosen.
+WithPieces = tuple[Analysed, list[Floats]]
 
 
 @dataclass(frozen=True, eq=False)
 class Addition:
     """Recordings, analysed. All the slow work of an enrolment is done, and needed no lock."""
 
-    model: Model
+    enroller: "Enroller"
     recordings: Sequence[Analysed]
     speech: Sequence[bytes] | None = None  # None where the gallery keeps none.
+    large: Floats | None = None  # A centre, where the gallery has a large model.
 
     @property
     def speech_s(self) -> float:
         return sum(one.voiceprint.speech_s for one in self.recordings)
 
     def added_to(self, name: str, earlier: Speaker | None) -> Speaker:
+        model = self.enroller.model
         if earlier is None:
-            return Speaker(name, *enrolment.combine(self.model, self.recordings), speech=self.speech or ())
-        speaker = learning.extended(self.model, earlier, *enrolment.pooled(self.recordings))
+            return Speaker(
+                name, *enrolment.combine(model, self.recordings), None, self.speech or (), self.large
+            )
+        speaker = learning.extended(model, earlier, *enrolment.pooled(self.recordings), self.large)
         if self.speech is None:
             return speaker
         return replace(speaker, speech=kept_speech.joined(earlier.speech or (), self.speech))
@@ -42,31 +48,33 @@ class Enroller:
 
     model: Model
     keep_audio: bool = False
+    large: LargeModel | None = None
 
     def __call__(self, recordings: Iterable[Audio]) -> Addition:
-        analysed: list[Analysed] = []
-        pieces: list[Floats] = []
+        analysed, held_s = [], 0.0
         for audio in recordings:
-            one, own = self.analyse(audio, sum(map(len, pieces)) < _MOST_HELD_S * RATE)
-            analysed.append(one)
-            pieces += own
-        return self.addition(analysed, pieces)
+            analysed.append(self.analyse(audio, held_s < _MOST_HELD_S))
+            held_s += sum(map(len, analysed[-1][1])) / RATE
+        return self.addition(analysed)
 
-    def analyse(self, audio: Audio, with_pieces: bool = True) -> tuple[Analysed, list[Floats]]:
+    def analyse(self, audio: Audio, with_pieces: bool = True) -> WithPieces:
         """One recording, and the pieces of its speech where they are needed."""
         analysed = enrolment.analyse(self.model, audio)
-        if not (with_pieces and self.keep_audio):
+        if not (with_pieces and (self.keep_audio or self.large)):
             return analysed, []
         samples = to_mono(audio)
         return analysed, kept_speech.pieces(samples, self.model.features.front.log_powers(samples)[1].frames)
 
-    def addition(self, recordings: Sequence[Analysed], pieces: Sequence[Floats]) -> Addition:
+    def addition(self, analysed: Sequence[WithPieces]) -> Addition:
+        recordings, pieces = [one for one, _ in analysed], [piece for _, own in analysed for piece in own]
         pieces = kept_speech.within(kept_speech.KEPT_S, pieces, [len(piece) / RATE for piece in pieces])
         speech = [kept_speech.compressed(piece) for piece in pieces] if self.keep_audio else None
-        return Addition(self.model, recordings, speech)
+        return Addition(
+            self, recordings, speech, self.large.centre(pieces) if self.large and pieces else None
+        )
 
 
-def confirmed(model: Model, speaker: Speaker, result: Result) -> Speaker:
+def confirmed(model: Model, speaker: Speaker, result: Result, large_sha256: str | None) -> Speaker:
     """The speaker, having learnt from the speech behind a result."""
     if not isinstance(result, Result):
         raise OptionError(f"confirm takes the result of a query, not {type(result).__name__}")
@@ -79,10 +87,11 @@ def confirmed(model: Model, speaker: Speaker, result: Result) -> Speaker:
         raise ImpossibleChangeError(
             "that result is not from a query to this gallery, with the model that it has now"
         )
-    return learning.extended(model, speaker, lesson.learnt(model))
+    large = lesson.large[1] if lesson.large and lesson.large[0] == large_sha256 else None
+    return learning.extended(model, speaker, lesson.learnt(model), large=large)
 
 
 def merged(model: Model, source: Speaker, target: Speaker) -> Speaker:
-    speaker = learning.extended(model, target, source.voiceprint(model))
+    speaker = learning.extended(model, target, source.voiceprint(model), large=source.large)
     speech = kept_speech.joined(target.speech or (), source.speech) if source.speech else target.speech
     return replace(speaker, speech=speech)

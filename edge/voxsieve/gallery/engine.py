@@ -1,30 +1,39 @@
 """The part of a gallery that answers. Importing it loads numba, so `Gallery` does that at first need."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Any
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from voxsieve import model_file
+from voxsieve.arrays import Floats
 from voxsieve.audio.samples import RATE, Audio
 from voxsieve.budget import planner
 from voxsieve.errors import EmptyGalleryError, FormatError, GalleryError, ModelChangedError
 from voxsieve.laps import Lap, untimed
 from voxsieve.options import QueryOptions
 from voxsieve.results import BenchReport, Result
-from voxsieve.search import query
+from voxsieve.search import majority, query
+from voxsieve.search.decision import Verdict
 from voxsieve.search.index import Index
+from voxsieve.search.rescoring import Probe
 from voxsieve.storage import directory
 from voxsieve.storage.database import Store
 from voxsieve.storage.gallery_version_1 import SHIPPED_MODEL_ID
+
+if TYPE_CHECKING:
+    from voxsieve.gallery.large_model import LargeModel, Referee
 
 
 class Engine:
     """Keeps an index in step with a store, for as long as that has one model. For one thread at a time."""
 
-    def __init__(self, store: Store, named: bytes | None) -> None:
+    def __init__(self, store: Store, named: bytes | None, large_named: Path | None = None) -> None:
         """Inside a transaction. The model `named` decides, if it makes the same templates as the store's."""
         self.store, self.stored_id, self.model_content = store, store.settings.model_id, store.model()
         try:
@@ -39,6 +48,8 @@ class Engine:
                 )
             self.model_content = named
         self._index = Index(self.model, store.read, lambda slot: store.part(slot, "screens"), store.slot_of)
+        self._large_named = large_named
+        self._referee: tuple[int, Referee] | None = None  # With the revision that it is for.
         self._revision = -1
         self._tags = np.zeros(0, np.uint64)  # Of the speakers in the index's slots.
         self._planner = planner.Planner(self.model.gmm.order, self._costs)
@@ -81,13 +92,58 @@ class Engine:
 
     def answer(self, audio: Audio, options: QueryOptions, claimed: str | None, lap: Lap = untimed) -> Result:
         effort, pace = self._planner.begin(options, audio)
-        result = query.answer(self.model, audio, self.opened, effort, options, claimed, lap, pace)
+        start_s = 0.0 if options.budget_ms is None else time.thread_time()
+        compared: list[tuple[Verdict, Probe]] = []
+        result = query.answer(self.model, audio, self.opened, effort, options, claimed, lap, pace, compared)
         self._planner.end()
         if result.plan is None:  # An unknown name or an empty gallery is an error, whatever the audio holds.
             with self.opened() as index:
                 if claimed is not None:
                     index.slot_of(claimed)
+        elif options.large_model and (referee := self.referee()) and result.reason != "several_voices":
+            verdict, probe = compared[0]
+            referee.large.file()  # A missing file is an error at once, not at the first close call.
+            if second := referee.second_opinion(verdict, audio, options, claimed, start_s):
+                result = referee.decided(*second, probe, options, claimed, result)
+                if result and not options.members_only:
+                    with self.opened() as index:
+                        result = majority.checked(result, index, probe, audio, effort.audio_s)
+                lap("large model")
         return result
+
+    def referee(self) -> "Referee | None":
+        """Of the large model that the last transaction saw, if any."""
+        store = self.store
+        if (fields := store.settings.large) is None:
+            return None
+        if self._referee is None or self._referee[0] != store.revision:
+            from voxsieve.gallery.large_model import LargeModel, Referee
+            from voxsieve.search.close_calls import Judge
+
+            large = LargeModel.of(fields, store.folder, self._large_named)
+            judge = Judge(large.scale, store.settings.site.large_offset_for(self.model.decision_id))
+            self._referee = (
+                store.revision,
+                Referee(self.model, large, judge, partial(self._centres, large.sha256)),
+            )
+        return self._referee[1]
+
+    def large(self) -> "LargeModel | None":
+        return referee.large if (referee := self.referee()) else None
+
+    def _centres(self, sha256: str, names: Sequence[str]) -> Floats:
+        with self.store.lock, self.store.reading():
+            slots = [slot for name in names if (slot := self.store.find(name)) is not None]
+            if len(slots) < len(names) or directory.sha256_of(self.store.settings.large) != sha256:
+                raise ModelChangedError(f"{self.store.path} has changed meanwhile; try again")
+            return np.array([np.frombuffer(self.store.read(slot, "large")[1], np.float32) for slot in slots])
+
+    def warm_large_model(self, options: QueryOptions) -> None:
+        if referee := self.referee():
+            if options.budget_ms is not None and not referee.cost.seconds_for(options.budget_ms):
+                referee.large.file()
+            else:
+                referee.large.embed(np.zeros(RATE, np.float32))
 
     def bench(self, clips: Sequence[Audio]) -> BenchReport:
         from voxsieve.budget import bench, profile
@@ -120,6 +176,7 @@ class Engine:
             "site_offset": settings.site.offset_for(model.decision_id),
             "keep_audio": settings.keep_audio,
             "speakers_with_audio": kept,
+            "large_model": large.describe() if (large := self.large()) else None,
             "model_id": directory.model_id(self.model_content),
             "model_outdated": outdated,
             "templates_id": model.templates_id,

@@ -15,7 +15,7 @@ def entry_of(speaker: Speaker) -> Entry:
         speaker.bits.tobytes(),
         speaker.template.tobytes(),
         b"" if speaker.sums is None else speaker.sums.tobytes(),
-        b"",
+        b"" if speaker.large is None else speaker.large.tobytes(),
         None if speaker.speech is None else kept_speech.packed(speaker.speech),
     )
 
@@ -28,6 +28,7 @@ def speaker_in(store: Store, model: Model, slot: int, speech: bool = False) -> S
         np.frombuffer(entry.bits, np.uint64),
         np.frombuffer(entry.sums, np.float32).reshape(model.population.shape) if entry.sums else None,
         None if entry.speech is None else kept_speech.unpacked(entry.speech),
+        np.frombuffer(entry.large, np.float32) if entry.large else None,
     )
 
 

@@ -2,10 +2,9 @@
 
 import dataclasses
 import os
-import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -21,7 +20,7 @@ from voxsieve.results import BenchReport, Enrolment, Result, SiteReport
 from voxsieve.storage import directory
 from voxsieve.storage.connection import exists
 from voxsieve.storage.database import Store
-from voxsieve.storage.directory import GallerySettings, Site
+from voxsieve.storage.directory import GallerySettings, Site, sha256_of
 from voxsieve.turns import MAX_DIARIZED_S, Progress, Turn
 
 if TYPE_CHECKING:
@@ -42,6 +41,7 @@ class Gallery:
     With `create=True` a missing gallery is made with `model`: a shipped model's name, a model's file, or
     that file's bytes. An existing gallery keeps its own model, and naming one that makes other templates is
     an error. `keep_audio=True` has the gallery keep enrolment speech from now on, for `upgrade`.
+    `large_model` is an ONNX file that judges close calls from now on.
     """
 
     def __init__(
@@ -51,21 +51,32 @@ class Gallery:
         create: bool = False,
         model: ModelSource = "default",
         keep_audio: bool = False,
+        large_model: str | os.PathLike[str] | None = None,
     ) -> None:
         self.path = Path(path)
-        self._lock = threading.RLock()  # Held around the store and the index, but not around an enrolment.
         self._loaded: Engine | None = None
         self._named = None if model == "default" else _checked_model(model)
-        content = self._named or (_checked_model(model) if create and not exists(self.path) else None)
+        self._large_named = (
+            Path(large_model).absolute() if isinstance(large_model, str | os.PathLike) else None
+        )
 
+        @cache
         def fresh() -> tuple[bytes, GallerySettings]:
-            chosen = content or _checked_model(model)
-            return chosen, GallerySettings(directory.model_id(chosen), bool(self._named), bool(keep_audio))
+            content = self._named or _checked_model(model)
+            large = None if large_model is None else _large_fields(large_model)
+            return content, GallerySettings(
+                directory.model_id(content), bool(self._named), bool(keep_audio), large
+            )
 
+        if create and not exists(self.path):
+            fresh()  # A bad model must leave no file.
         self._store = Store(self.path, fresh if create else None)
+        self._lock = self._store.lock  # Held around the store and the index, but not around an enrolment.
         try:
             if self._named:
                 self._engine()
+            if large_model is not None:
+                self._take_large_model(large_model)
             if keep_audio and not self._store.settings.keep_audio:
                 self._set(keep_audio=True)
         except BaseException:
@@ -88,7 +99,7 @@ class Gallery:
 
         with self._lock, self._store.reading():
             if self._loaded is None or self._loaded.stored_id != self._store.settings.model_id:
-                self._loaded = Engine(self._store, self._named)
+                self._loaded = Engine(self._store, self._named, self._large_named)
             return self._loaded
 
     @contextmanager
@@ -128,7 +139,7 @@ class Gallery:
         from voxsieve.gallery.additions import Enroller
 
         with self._using(engine := self._engine()) as store:
-            enroller = Enroller(engine.model, store.settings.keep_audio)
+            enroller = Enroller(engine.model, store.settings.keep_audio, engine.large())
         return enroller(each_audio(recordings, channel))
 
     def enroll(
@@ -153,10 +164,12 @@ class Gallery:
             recordings if isinstance(recordings, Addition) else self.analyse(recordings, channel=channel)
         )
         model, analysed = engine.model, addition.recordings
-        if addition.model.templates_id != model.templates_id:
-            raise ModelChangedError(f"the model of {self.path} has changed meanwhile; try again")
+        large = addition.enroller.large
+        made_with = addition.enroller.model.templates_id, large and large.sha256
 
         def earlier(store: Store, speech: bool = False) -> "Speaker | None":
+            if made_with != (model.templates_id, sha256_of(store.settings.large)):
+                raise ModelChangedError(f"the model of {self.path} has changed meanwhile; try again")
             slot = None if replace else store.find(name)
             speaker = None if slot is None else speaker_in(store, model, slot, speech)
             checks.require_enough(analysed, float(speaker.template["speech_s"][0]) if speaker else 0.0)
@@ -182,7 +195,8 @@ class Gallery:
 
         with self._using(engine := self._engine(), write=True) as store:
             speaker = entries.speaker_in(store, engine.model, store.slot_of(checked(name)))
-            return self._learnt(additions.confirmed(engine.model, speaker, result), result.speech_s)
+            speaker = additions.confirmed(engine.model, speaker, result, sha256_of(store.settings.large))
+            return self._learnt(speaker, result.speech_s)
 
     def _learnt(
         self, speaker: "Speaker", added_s: float, warnings: tuple[str, ...] = (), undoable: bool = True
@@ -237,43 +251,34 @@ class Gallery:
                 store.put(name, dataclasses.replace(store.entry(slot), speech=b""))
             store.settings = dataclasses.replace(store.settings, keep_audio=False)
 
+    def _take_large_model(self, path: str | os.PathLike[str]) -> None:
+        from voxsieve.gallery import upgrade
+
+        upgrade.take_large_model(partial(self._using, self._engine()), path)
+
+    def drop_large_model(self) -> None:
+        """Erase what the large model knows of the speakers, and answer without it from now on."""
+        with self._lock, self._store.writing():
+            store = self._store
+            for name, slot, _ in store.speakers() if store.settings.large else ():
+                store.put(name, dataclasses.replace(store.entry(slot), large=b""))
+            store.settings = store.settings.with_large(None)
+
     def upgrade(self, model: ModelSource = "default", *, corpus: str | os.PathLike[str] | None = None) -> int:
         """Move to another model, all at once, and return how many speakers were enrolled again.
 
         They are enrolled from their kept speech, or from their folder in `corpus`. A model that makes the
         same templates, and only decides differently, needs neither.
         """
-        from voxsieve import model_file
-        from voxsieve.gallery import entries, upgrade
-        from voxsieve.gallery.additions import Enroller
-        from voxsieve.speakers import kept_speech
+        from voxsieve.gallery import upgrade
 
-        content, engine, folders = _checked_model(model), self._engine(), upgrade.folders_of(corpus)
-        new = model_file.from_bytes(content, "the model")
-        with self._using(engine) as store:
-            enroller, before = Enroller(new, store.settings.keep_audio), store.digest()
-            listed = store.speakers() if new.templates_id != engine.model.templates_id else None
-            missing = [
-                name for name, slot, _ in listed or () if not (store.has(slot, "speech") or name in folders)
-            ]
-        upgrade.require_speech(missing, "give a corpus with a folder for each of them, or remove them")
-        again = []
-        for name, _, _ in listed or ():
-            with self._using(engine) as store:
-                kept = kept_speech.unpacked(store.part(store.slot_of(name), "speech"))
-            speaker = upgrade.enrolled_again(enroller, name, kept, folders.get(name))
-            again.append(dataclasses.replace(speaker, speech=None) if speaker.speech is kept else speaker)
-        with self._using(engine, write=True) as store:
-            if listed is not None:
-                if store.digest() != before:
-                    raise GalleryError(f"nothing was changed: {self.path} was changed meanwhile; try again")
-                entries.make_room(store, new)
-            for speaker in again:
-                store.put(speaker.name, entries.entry_of(speaker))
-            store.set_model(content, named=model != "default")
+        content, engine = _checked_model(model), self._engine()
+        count = upgrade.take_model(
+            partial(self._using, engine), engine.model, content, model != "default", corpus
+        )
         with self._lock:
             self._named = self._loaded = None
-        return len(again)
+        return count
 
     def identify(
         self,
@@ -287,6 +292,7 @@ class Gallery:
         budget_gaussian_frames: int | None = None,
         stranger_rate: float = STRANGER_RATE,
         members_only: bool = False,
+        large_model: bool = True,
         channel: int | None = None,
     ) -> Result:
         """Who speaks in `audio`, if it is anybody in the gallery.
@@ -295,7 +301,15 @@ class Gallery:
         expected. The other options trade accuracy for time; docs/python.md describes them.
         """
         options = QueryOptions(
-            top, shortlist, decimate, order, budget_ms, budget_gaussian_frames, stranger_rate, members_only
+            top,
+            shortlist,
+            decimate,
+            order,
+            budget_ms,
+            budget_gaussian_frames,
+            stranger_rate,
+            members_only,
+            large_model,
         )
         return self._answer(for_query(audio, channel), options, None)
 
@@ -360,6 +374,8 @@ class Gallery:
         decimation.parse(checked_options.decimate)
         with self._lock:
             warm_up.warm(self._engine().model)
+            if checked_options.large_model:
+                self._engine().warm_large_model(checked_options)
             if len(self):
                 self._answer(read_demo(warm_up.CLIP), checked_options, None)
 
@@ -378,10 +394,11 @@ class Gallery:
                 return query.compare(engine.index(), probe)
 
         with self._using(engine := self._engine()):
-            present = engine.index().site_offset
-        report = site_calibration.fit(engine.model, compare, each_audio(strangers), present)
+            engine.index()
+            referee = engine.referee()
+        report, large_offset = site_calibration.fit(engine.model, compare, each_audio(strangers), referee)
         with self._using(engine, write=True) as store:
-            site = Site(report.offset, engine.model.decision_id)
+            site = Site(report.offset, engine.model.decision_id, large_offset=large_offset)
             store.settings = dataclasses.replace(store.settings, site=site)
         return report
 
@@ -403,8 +420,9 @@ class Gallery:
             if audio and not store.settings.keep_audio:
                 raise GalleryError(f"{self.path} keeps no audio to export")
             speakers = (speaker_in(store, engine.model, slot, audio) for _, slot, _ in store.speakers())
+            site, large = store.settings.site, store.settings.large
             return export.write(
-                stem, engine.model_content, speakers, site=store.settings.site, audio=audio, replace=replace
+                stem, engine.model_content, speakers, site=site, audio=audio, large=large, replace=replace
             )
 
     def import_from(
@@ -418,7 +436,14 @@ class Gallery:
         from voxsieve.storage.export import Export
 
         with Export(path) as export, self._using(engine := self._engine(), write=True):
-            transfer.take(engine, export, overwrite=replace, sync=sync, model_named=bool(self._named))
+            transfer.take(
+                engine,
+                export,
+                overwrite=replace,
+                sync=sync,
+                model_named=bool(self._named),
+                large_named=bool(self._large_named),
+            )
         return export.names
 
 
@@ -428,3 +453,9 @@ def _checked_model(model: ModelSource) -> bytes:
     content = model if isinstance(model, bytes) else model_file.content_of(model)
     model_file.from_bytes(content, "the model" if isinstance(model, bytes) else str(model))
     return content
+
+
+def _large_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
+    from voxsieve.gallery.large_model import LargeModel
+
+    return LargeModel.of_file(path).fields()

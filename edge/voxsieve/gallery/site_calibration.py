@@ -9,10 +9,11 @@ import numpy as np
 
 from voxsieve.audio.samples import Audio
 from voxsieve.errors import AudioError, TooLittleSpeechError
+from voxsieve.gallery.large_model import Referee
 from voxsieve.model.model import Model
 from voxsieve.options import STRANGER_RATE
 from voxsieve.results import SiteReport
-from voxsieve.search import query
+from voxsieve.search import close_calls, query
 from voxsieve.search.decision import Verdict
 from voxsieve.search.rescoring import Probe
 
@@ -35,41 +36,62 @@ class _Clip:
     margin: float  # Without the present calibration, at the default rate.
     anchor_margin: float
 
+    @classmethod
+    def of(cls, recording: int, label: str, start_s: float, counts: bool, verdict: Verdict) -> "_Clip":
+        margins = (verdict.margin(rate) + verdict.rule.site_offset for rate in (STRANGER_RATE, _ANCHOR_RATE))
+        return cls(recording, label, start_s, counts, verdict.names[0], *margins)
+
     def overlaps(self, other: "_Clip") -> bool:
         return self.recording == other.recording and abs(self.start_s - other.start_s) < 0.7 * _CLIP_S
 
 
 def fit(
-    model: Model, compare: Callable[[Probe], Verdict], recordings: Iterable[Audio], present: float
-) -> SiteReport:
-    """`compare` puts a probe to the gallery, whose threshold is now offset by `present`."""
+    model: Model,
+    compare: Callable[[Probe], Verdict],
+    recordings: Iterable[Audio],
+    referee: Referee | None,
+) -> tuple[SiteReport, float | None]:
+    """`compare` puts a probe to the gallery. Beside the report comes the offset for the large model."""
     clips: list[_Clip] = []
+    judged: list[_Clip] = []
     for number, audio in enumerate(recordings):
         found = len(clips)
-        for start_s, counts, probe in _probes(model, audio):
+        for start_s, counts, clip, probe in _probes(model, audio):
             verdict = compare(probe)
-            margins = (verdict.margin(rate) + present for rate in (STRANGER_RATE, _ANCHOR_RATE))
-            clips.append(_Clip(number, audio.label, start_s, counts, verdict.names[0], *margins))
+            present = verdict.rule.site_offset
+            clips.append(_Clip.of(number, audio.label, start_s, counts, verdict))
+            if counts and referee:
+                second = referee.judged(verdict, referee.large.probe(model, clip))
+                judged.append(_Clip.of(number, audio.label, start_s, counts, second))
         if len(clips) == found:
             raise TooLittleSpeechError(f"{audio.label} holds no speech, or too little")
     members = _members_among(clips)
+    members += [clip for clip in _members_among(judged) if not any(map(clip.overlaps, members))]
+    shift, offset, count = _offset(clips, members, _MOST_LOWERED)
+    calibration, large_offset = model.calibration, None
+    if referee and judged:
+        caution = 0 if referee.large.scale.known else close_calls.as_margin(calibration, close_calls.CAUTION)
+        large_offset = _offset(judged, members, _MOST_LOWERED + caution)[1]
+    before, after = (calibration.stranger_rate(one - shift, STRANGER_RATE) for one in (present, offset))
+    left_out = tuple(f"{clip.label} at {clip.start_s:.0f} s sounds like {clip.name!r}" for clip in members)
+    named = calibration.member_rate(present), calibration.member_rate(offset)
+    return SiteReport(count, offset, before, after, *named, left_out), large_offset
+
+
+def _offset(
+    clips: Sequence[_Clip], members: Sequence[_Clip], most_lowered: float
+) -> tuple[float, float, int]:
+    """How much higher the strangers score than expected, the offset for that, and their clips."""
     strangers = [clip for clip in clips if clip.counts and not any(map(clip.overlaps, members))]
     if len(strangers) < _FEWEST_CLIPS:
         raise TooLittleSpeechError(
             f"calibration needs at least {_FEWEST_CLIPS * _CLIP_S} s of strangers' speech"
         )
-
-    # How much higher these strangers score than the model expects: in the bulk, and at the very top.
     top = np.quantile([clip.margin for clip in strangers], 1 - STRANGER_RATE, method="higher")
     shift = 0.01 + max(_bulk_shift(strangers), float(top))
     trust = len(strangers) / (len(strangers) + _CLIPS_TO_TRUST)
     doubt = any(clip.margin <= _SURELY_A_MEMBER for clip in members)  # It may have been a stranger after all.
-    offset = shift if shift > 0 else 0.0 if doubt else max(-_MOST_LOWERED, shift * trust)
-    calibration = model.calibration
-    before, after = (calibration.stranger_rate(one - shift, STRANGER_RATE) for one in (present, offset))
-    left_out = tuple(f"{clip.label} at {clip.start_s:.0f} s sounds like {clip.name!r}" for clip in members)
-    named = calibration.member_rate(present), calibration.member_rate(offset)
-    return SiteReport(len(strangers), offset, before, after, *named, left_out)
+    return shift, shift if shift > 0 else 0.0 if doubt else max(-most_lowered, shift * trust), len(strangers)
 
 
 def _bulk_shift(clips: Sequence[_Clip]) -> float:
@@ -95,11 +117,11 @@ def _members_among(clips: Sequence[_Clip]) -> list[_Clip]:
     return [clip for clip in passing if clip.name in present or often[clip.name] <= _STRAY_CLIPS]
 
 
-def _probes(model: Model, audio: Audio) -> Iterator[tuple[float, bool, Probe]]:
-    """Half-overlapping clips that hold speech: each one's start in seconds, whether it counts, its probe."""
+def _probes(model: Model, audio: Audio) -> Iterator[tuple[float, bool, Audio, Probe]]:
+    """Half-overlapping clips that hold speech: the start in seconds, whether it counts, audio, probe."""
     halves = 2 * max(1, round(audio.seconds / _CLIP_S))
     edges = np.linspace(0, len(audio.by_time), halves + 1).astype(int).tolist()
     for at in range(halves - 1):
         with suppress(query.NoProbe):
             clip = Audio(audio.by_time[edges[at] : edges[at + 2]], audio.rate, label=audio.label)
-            yield edges[at] / audio.rate, at % 2 == 0, query.analyse(model, clip)
+            yield edges[at] / audio.rate, at % 2 == 0, clip, query.analyse(model, clip)

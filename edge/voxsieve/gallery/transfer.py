@@ -2,15 +2,21 @@
 
 from dataclasses import replace
 
-from voxsieve.errors import GalleryError
+from voxsieve.arrays import Floats
+from voxsieve.errors import GalleryError, LargeModelError
 from voxsieve.gallery import entries
 from voxsieve.gallery.engine import Engine
+from voxsieve.gallery.large_model import LargeModel
+from voxsieve.speakers.learning import Speaker
 from voxsieve.storage.database import Entry
+from voxsieve.storage.directory import GallerySettings, sha256_of
 from voxsieve.storage.export import Export
 
 
-def take(engine: Engine, export: Export, *, overwrite: bool, sync: bool, model_named: bool) -> None:
-    """Inside a transaction. `model_named` says that the caller opened the gallery with a model."""
+def take(
+    engine: Engine, export: Export, *, overwrite: bool, sync: bool, model_named: bool, large_named: bool
+) -> None:
+    """Inside a transaction. The last two say whether the caller opened the gallery with those models."""
     store, empty = engine.store, not engine.store.count()
     fits = export.model.templates_id == engine.model.templates_id
     follows = not model_named and (sync or (empty and not store.settings.model_named))
@@ -32,23 +38,47 @@ def take(engine: Engine, export: Export, *, overwrite: bool, sync: bool, model_n
         if not fits:
             entries.make_room(store, export.model)
     if sync or empty:
-        site = store.settings.site
-        # A calibration that was made here knows this site, so it stays where it is the stricter one.
-        own = (
-            bool(site.offset) and not site.imported and (not sync or site.offset > max(export.site.offset, 0))
-        )
-        store.settings = replace(
-            store.settings,
-            site=site if own else replace(export.site, imported=True),
-            keep_audio=store.settings.keep_audio or export.holds_audio,
-        )
+        store.settings = _settings_from(export, store.settings, sync, large_named)
+    large = store.settings.large and LargeModel.of(store.settings.large, store.folder)
     for speaker in export.speakers():
         slot = slots.get(speaker.name)
         if slot is not None and not (overwrite or sync):
             raise GalleryError(f"{speaker.name!r} is enrolled already; remove them, or import with replace")
-        entry = entries.entry_of(speaker if store.settings.keep_audio else replace(speaker, speech=()))
+        speech = speaker.speech if store.settings.keep_audio else ()
+        entry = entries.entry_of(
+            replace(speaker, speech=speech, large=_centre(speaker, export, large or None))
+        )
         if slot is None or not _holds(engine, slot, entry):
             store.put(speaker.name, entry, absent=slot is None)
+
+
+def _settings_from(
+    export: Export, settings: GallerySettings, sync: bool, large_named: bool
+) -> GallerySettings:
+    """For a gallery that holds nobody but the export's speakers."""
+    if export.large and not large_named and sha256_of(export.large) != sha256_of(settings.large):
+        settings = settings.with_large(export.large)
+    site, large = settings.site, settings.large
+    # A calibration that was made here knows this site, so it stays where it is the stricter one.
+    if site.imported or not site.offset or (sync and site.offset <= max(export.site.offset, 0)):
+        same_large = sha256_of(export.large) == sha256_of(large)
+        site = replace(
+            export.site, imported=True, large_offset=export.site.large_offset if same_large else None
+        )
+    return replace(settings, site=site, keep_audio=settings.keep_audio or export.holds_audio)
+
+
+def _centre(speaker: Speaker, export: Export, large: LargeModel | None) -> Floats | None:
+    if large is None:
+        return None
+    if sha256_of(export.large) == large.sha256:
+        return speaker.large
+    if not speaker.speech:
+        raise LargeModelError(
+            f"{export.path} was made without the large model {large.path}, and holds no speech of "
+            f"{speaker.name!r}; export with audio, or run `voxsieve configure --drop-large-model` here"
+        )
+    return large.centre_of_kept(speaker.speech)
 
 
 def _holds(engine: Engine, slot: int, entry: Entry) -> bool:

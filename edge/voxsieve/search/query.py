@@ -55,10 +55,12 @@ def answer(
     claimed: str | None = None,
     lap: Lap = untimed,
     pace: Pace = UNHURRIED,
+    compared: list[tuple[Verdict, Probe]] | None = None,
 ) -> Result:
     """Identify the speaker, or verify the one `claimed`.
 
     The index is `opened` only for the search, so a long recording holds up nobody's change of the gallery.
+    `compared` receives what a large model needs to review the result.
     """
     try:
         probe = analyse(model, audio, effort, lap, pace)  # Audio, features, decimation, statistics.
@@ -69,6 +71,8 @@ def answer(
         result = decide(verdict, probe, options, claimed, Lesson.of(model, probe.voiceprint, probe.alignment))
         if not options.members_only:
             result = majority.checked(result, index, probe, audio, effort.audio_s)
+    if compared is not None:
+        compared.append((verdict, probe))
     lap("decision")
     return result
 

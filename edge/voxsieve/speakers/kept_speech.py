@@ -31,6 +31,14 @@ def without_long_pauses(samples: Floats, speech_frames: Indices) -> Floats:
     return kept if _QUIETEST_PEAK <= peak <= 1 else kept * (np.float32(0.5) / peak)
 
 
+def loudest(samples: Floats, seconds: float) -> Floats:
+    """The stretch of that length with the most energy."""
+    length = int(seconds * RATE)
+    energy = np.cumsum(np.square(samples, dtype=np.float64))
+    start = HOP * int((energy[length::HOP] - energy[:-length:HOP]).argmax()) if len(samples) > length else 0
+    return samples[start : start + length]
+
+
 def pieces(samples: Floats, speech_frames: Indices) -> list[Floats]:
     """Up to `KEPT_S` of one recording's speech, spread over it."""
     speech = without_long_pauses(samples, speech_frames)

@@ -28,6 +28,7 @@ class Speaker:
     # The statistics' sums, unrounded, once speech has been added. Rounding errors would pile up without them.
     sums: Floats | None = None
     speech: Sequence[bytes] | None = None  # Pieces of kept speech, compressed; None where they were not read.
+    large: Floats | None = None  # The mean of the large model's embeddings, then the seconds behind it.
 
     def voiceprint(self, model: Model) -> Voiceprint:
         stored = template.unpack(model, self.template[0])
@@ -43,6 +44,7 @@ class Lesson:
     templates_id: str
     voiceprint: Voiceprint
     alignment: Alignment | None  # Only where the query used a lower order, whose statistics fit no template.
+    large: tuple[str, Floats] | None = None  # Where a large model was asked: its digest, and what it heard.
 
     @classmethod
     def of(cls, model: Model, voiceprint: Voiceprint, alignment: Alignment) -> "Lesson":
@@ -63,7 +65,11 @@ class Lesson:
 
 
 def extended(
-    model: Model, speaker: Speaker, added: Voiceprint, observations: Sequence[Floats] = ()
+    model: Model,
+    speaker: Speaker,
+    added: Voiceprint,
+    observations: Sequence[Floats] = (),
+    large: Floats | None = None,
 ) -> Speaker:
     """The speaker with more speech. `observations` are supervectors of its parts, as `bits` takes them."""
     earlier, relevance = speaker.voiceprint(model), model.match.relevance
@@ -74,9 +80,14 @@ def extended(
     words = bits.of_speaker(
         model, statistics.supervector(relevance), statistics.counts, whole.embedding, observations
     )
-    return replace(
-        speaker, template=template.pack(model, whole, _FINE_LEVELS), bits=words, sums=statistics.sums
-    )
+    packed = template.pack(model, whole, _FINE_LEVELS)
+    large = speaker.large if large is None or speaker.large is None else _centre_of(speaker.large, large)
+    return replace(speaker, template=packed, bits=words, sums=statistics.sums, large=large)
+
+
+def _centre_of(earlier: Floats, added: Floats) -> Floats:
+    seconds = np.minimum([earlier[-1], added[-1]], np.float32(MEMORY_S))
+    return np.append(np.average([earlier[:-1], added[:-1]], axis=0, weights=seconds), seconds.sum())
 
 
 def _faded(voiceprint: Voiceprint) -> Voiceprint:

@@ -7,6 +7,7 @@ a page of padding: that puts them on pages of their own, which never move and ar
 
 import json
 import struct
+import threading
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -74,13 +75,15 @@ def _nothing() -> None:
 
 
 class Store:
-    """Use every member inside `reading` or `writing`, from one thread at a time."""
+    """Use every member inside `reading` or `writing`, while holding `lock`."""
 
     settings: GallerySettings  # Inside `writing`, it may be assigned to.
 
     def __init__(self, path: Path, fresh: Callable[[], tuple[bytes, GallerySettings]] | None = None) -> None:
         """`fresh` gives the model and the settings with which a missing gallery is made."""
         self.path, self._db = path, Connection(path, create=fresh is not None)
+        self.lock = threading.RLock()
+        self.folder = path.absolute().parent
         self.revision = 0  # Rises whenever the directory or the settings may have changed.
         self.version = VERSION  # Of the file as it is.
         self._records: Directory = np.zeros(0, RECORD)  # The directory, and room for it to grow.

@@ -23,15 +23,19 @@ class Site:
     offset: float = 0.0  # Added to the model's thresholds.
     decision_id: str = ""  # Of the decision that it was fitted for.
     imported: bool = False  # Whether it came with an export.
-    large_offset: float = 0.0  # Added to the large model's threshold.
+    large_offset: float | None = None  # Added to the large model's threshold, if it took part.
 
     def __post_init__(self) -> None:
-        if not (abs(self.offset) < 1e3 and abs(self.large_offset) < 1e3):
+        if not (abs(self.offset) < 1e3 and abs(self.large_offset or 0) < 1e3):
             raise ValueError("its calibration is out of range")
 
     def offset_for(self, decision_id: str) -> float:
         """Strangers who scored low under one decision prove nothing about another. A raised one stays."""
         return float(self.offset if decision_id == self.decision_id else max(self.offset, 0))
+
+    def large_offset_for(self, decision_id: str) -> float | None:
+        fitted = self.large_offset
+        return fitted if fitted is None or decision_id == self.decision_id else max(fitted, 0)
 
 
 @dataclass(frozen=True)
@@ -39,11 +43,21 @@ class GallerySettings:
     model_id: str
     model_named: bool  # Whether the user chose the model. Only then does an empty gallery insist on it.
     keep_audio: bool = False
+    large: dict[str, Any] | None = None  # The large model's place, digest and scale.
     site: Site = Site()
 
     @classmethod
     def of(cls, fields: dict[str, Any]) -> "GallerySettings":
         return replace(cls(**fields), site=Site(**fields["site"]))
+
+    def with_large(self, large: dict[str, Any] | None) -> "GallerySettings":
+        """The calibration of one large model says nothing of another."""
+        same = sha256_of(large) == sha256_of(self.large)
+        return replace(self, large=large, site=self.site if same else replace(self.site, large_offset=None))
+
+
+def sha256_of(large: dict[str, Any] | None) -> str | None:
+    return large["sha256"] if large else None
 
 
 def model_id(content: bytes) -> str:

@@ -10,12 +10,13 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 
 from voxsieve import model_file
 from voxsieve.errors import BadNameError, FormatError, WriteError
+from voxsieve.model.large_scale import Scale
 from voxsieve.model.model import Model
 from voxsieve.names import checked
 from voxsieve.speakers import kept_speech, template
@@ -57,6 +58,7 @@ def write(
     *,
     site: Site = _NO_SITE,
     audio: bool = False,
+    large: dict[str, Any] | None = None,
     replace: bool = False,
 ) -> int:
     """Export speakers of the model whose file holds `content`, and return how many there were."""
@@ -67,7 +69,7 @@ def write(
     names: list[str] = []
     previous = _previous(bits_path)
     with replacing(npz_path, private=True) as npz_file, replacing(bits_path, private=True) as bits:
-        header = {"site": asdict(site), "audio": audio}
+        header = {"site": asdict(site), "audio": audio, "large": large}
         with npz.writing(npz_file, "export", EXPORT_VERSION, header, zipfile.ZIP_DEFLATED) as members:
             bits.write(bytes(_HEADER.size))
             while chunk := list(islice(waiting, _CHUNK)):
@@ -77,6 +79,8 @@ def write(
                     f"templates_{len(names) // _CHUNK}",
                     records.view(np.uint8).reshape(len(chunk), -1),
                 )
+                if large:
+                    npz.add(members, f"large_{len(names) // _CHUNK}", np.array([s.large for s in chunk]))
                 for number, speaker in enumerate(chunk if audio else (), len(names)):
                     speech = kept_speech.packed(speaker.speech or ())
                     npz.add(members, f"speech_{number}", np.frombuffer(speech, np.uint8))
@@ -117,8 +121,13 @@ class Export:
                 self.names = _names(json.loads(reader.array("names", np.uint8, (None,)).tobytes()))
                 header = reader.header
                 if header["version"] == 1:
-                    header = {"site": {"offset": header["site_offset"]}, "audio": False}
+                    header = {"site": {"offset": header["site_offset"]}, "audio": False, "large": None}
                 self.site, self.holds_audio = Site(**header["site"]), bool(header["audio"])
+                self.large: dict[str, Any] | None = (large := header["large"]) and {
+                    "path": str(Path(large["path"])),
+                    "sha256": str(large["sha256"]),
+                    "scale": Scale.of(large["scale"]).fields(),
+                }
             self.model = model_file.from_bytes(self.model_content, f"the model in {self.path}")
             self._bits = self._open_bits()
             self._files = self._files.pop_all()
@@ -160,18 +169,28 @@ class Export:
                 templates = member.view(dtype)
                 if not template.is_valid(templates):
                     raise ValueError("a template is out of range")
+                centres = self._centres(start // _CHUNK, len(names))
             with npz.checking(str(self._bits_path)):
                 rows = np.frombuffer(self._bits.read(8 * words * len(names)), np.uint64).reshape(
                     len(names), words
                 )
             crc = zlib.crc32(rows.data, crc)
             for at, name in enumerate(names):
-                yield Speaker(name, templates[at], rows[at], speech=self._speech(start + at))
+                yield Speaker(name, templates[at], rows[at], None, self._speech(start + at), centres[at])
         if (
             self._bits.read(1)
             or _header(self.model, self.model_content, len(self.names), crc) != self._header
         ):
             raise FormatError(f"{self._bits_path} is damaged: it fails its checksum")
+
+    def _centres(self, chunk: int, count: int) -> Any:
+        if not self.large:
+            return [None] * count
+        shape = count, len(self.large["scale"]["common"]) + 1
+        centres = self._reader.array(f"large_{chunk}", np.float32, shape)
+        if not ((centres[:, -1] > 0).all() and (np.abs(centres[:, :-1]) < 1.01).all()):
+            raise ValueError("an embedding of its large model is out of range")
+        return centres
 
     def _speech(self, number: int) -> list[bytes]:
         if not self.holds_audio:

@@ -7,12 +7,12 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from voxsieve.arrays import Floats
 from voxsieve.audio.samples import Audio
 from voxsieve.commands.console import note
 from voxsieve.errors import BadNameError, TooLittleSpeechError
 from voxsieve.gallery import enrolment_checks
-from voxsieve.gallery.additions import Enroller
+from voxsieve.gallery.additions import Enroller, WithPieces
+from voxsieve.gallery.large_model import LargeModel
 from voxsieve.model.model import Model
 from voxsieve.names import checked, checked_new
 from voxsieve.speakers.enrolment import Analysed
@@ -21,7 +21,6 @@ from voxsieve_train.batch import skipping_bad
 from voxsieve_train.corpus import Clip, CorpusError
 
 Output = TypeVar("Output")
-_WithPieces = tuple[Analysed, list[Floats]]
 
 
 def _aside(text: str) -> None:
@@ -30,9 +29,11 @@ def _aside(text: str) -> None:
         note(text)
 
 
-def enrol(model: Model, clips: Sequence[Clip], jobs: int = -1) -> Iterator[Speaker]:
+def enrol(
+    model: Model, clips: Sequence[Clip], jobs: int = -1, large: LargeModel | None = None
+) -> Iterator[Speaker]:
     """The speakers, sorted by name. Every recording counts as its label says, as an evaluation needs."""
-    return enrol_with(Enroller(model), clips, jobs, check=False)
+    return enrol_with(Enroller(model, large=large), clips, jobs, check=False)
 
 
 def enrol_with(
@@ -40,17 +41,14 @@ def enrol_with(
 ) -> Iterator[Speaker]:
     """`check` warns as a gallery does, and leaves out what is clearly another person's speech."""
 
-    def vet(name: str, outputs: list[_WithPieces]) -> list[_WithPieces]:
+    def vet(name: str, outputs: list[WithPieces]) -> list[WithPieces]:
         kept = _of_one_voice(enroller.model, checked_new(name), [one for one, _ in outputs])
         return [output for output in outputs if output[0] in kept]
 
     for name, outputs in by_speaker(
         enroller.analyse, lambda out: out[0], clips, jobs, vet if check else None
     ):
-        addition = enroller.addition(
-            [one for one, _ in outputs], [p for _, pieces in outputs for p in pieces]
-        )
-        yield addition.added_to(name, None)
+        yield enroller.addition(outputs).added_to(name, None)
 
 
 def _of_one_voice(model: Model, name: str, analysed: list[Analysed]) -> list[Analysed]:

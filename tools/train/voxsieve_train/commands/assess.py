@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from voxsieve.commands import add_command, add_keeping_options, console
+from voxsieve.commands import add_command, add_keeping_options, add_large_model_option, console
 from voxsieve.errors import OptionError
 from voxsieve_train.commands import sweep
 from voxsieve_train.commands.shared import (
@@ -19,6 +19,7 @@ from voxsieve_train.commands.shared import (
 )
 
 if TYPE_CHECKING:
+    from voxsieve.gallery.large_model import LargeModel
     from voxsieve.model.model import Model
     from voxsieve.options import QueryOptions
     from voxsieve_train.corpus import Recording
@@ -40,6 +41,7 @@ def add_parsers(commands: Any) -> None:
     parser = add_command(commands, "evaluate", _evaluate, "measure how well a model works", gallery=False)
     add_corpora(parser)
     parser.add_argument("--model", default="default", help=_MODEL_HELP)
+    add_large_model_option(parser)
     protocol = parser.add_mutually_exclusive_group()
     protocol.add_argument(
         "--households", type=counts, default=(1, 5, 20), metavar="N,N", help="sizes (default: 1,5,20)"
@@ -61,14 +63,28 @@ def _enroll(args: argparse.Namespace) -> int:
     from voxsieve_train.corpus import read_corpora
 
     content = model_file.content_of(args.model)
-    enroller = Enroller(model_file.from_bytes(content, args.model), args.keep_audio)
+    large = _large(args)
+    enroller = Enroller(model_file.from_bytes(content, args.model), args.keep_audio, large)
     speakers = bulk.enrol_with(enroller, read_corpora(args.corpus), args.jobs, check=True)
-    count = export.write(args.out, content, speakers, audio=args.keep_audio, replace=args.force)
+    count = export.write(
+        args.out,
+        content,
+        speakers,
+        audio=args.keep_audio,
+        large=large.fields() if large else None,
+        replace=args.force,
+    )
     files = [str(path) for path in export.paths(args.out)]
     console.emit(
         args, {"speakers": count, "files": files}, f"enrolled {count} speakers in {' and '.join(files)}"
     )
     return console.DONE
+
+
+def _large(args: argparse.Namespace) -> "LargeModel | None":
+    from voxsieve.gallery.large_model import LargeModel
+
+    return LargeModel.of_file(args.large_model) if args.large_model else None
 
 
 def _evaluate(args: argparse.Namespace) -> int:
@@ -101,9 +117,9 @@ def _identify(
 
     require_size(len(probes), len({recording.speaker for recording in enroll}))
     report = args.report and Report(args.report, [SCORES], args.force)
-    speakers = bulk.enrol(model, enroll, args.jobs)
+    speakers = bulk.enrol(model, enroll, args.jobs, large := _large(args))
     evaluation = evaluate(
-        model, speakers, probes, options=options, households=args.households, jobs=args.jobs
+        model, speakers, probes, options=options, households=args.households, jobs=args.jobs, large=large
     )
     tables = display.identification_tables(evaluation)
     emit_tables(args, evaluation.figures(), tables)
@@ -130,7 +146,7 @@ def _verify(
 
     listed = trial_list.read(args.trials, enroll, probes)
     report = args.report and Report(args.report, [SCORES], args.force)
-    verification = verify(model, listed, options, args.jobs)
+    verification = verify(model, listed, options, args.jobs, _large(args))
     tables = display.verification_tables(verification)
     if listed.labelled:
         emit_tables(args, verification.figures(), tables)
@@ -153,4 +169,4 @@ def _emit_scores(args: argparse.Namespace, verification: "Verification") -> None
 
 
 def _inputs(args: argparse.Namespace) -> dict[str, str]:
-    return described(args, "enroll", "probe", "trials", "model", *console.query_options(args))
+    return described(args, "enroll", "probe", "trials", "model", "large_model", *console.query_options(args))

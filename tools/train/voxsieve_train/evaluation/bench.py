@@ -5,19 +5,25 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from voxsieve.arrays import Floats
 from voxsieve.audio.samples import Audio
 from voxsieve.budget import planner
 from voxsieve.budget.profile import Profile
+from voxsieve.gallery.large_model import LargeModel, Referee
 from voxsieve.model.model import Model
 from voxsieve.options import QueryOptions
 from voxsieve.results import Result
 from voxsieve.search import query
+from voxsieve.search.close_calls import Judge
+from voxsieve.search.decision import Verdict
 from voxsieve.search.index import Index, Speaker
 from voxsieve.search.query import Effort
 from voxsieve.search.rescoring import Probe, rescore
 from voxsieve.speakers.lower_order import at_order
 from voxsieve.speakers.template import Templates
+from voxsieve_train.evaluation.households import SecondOpinion
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +31,8 @@ class TimedProbe:
     probe: Probe
     effort: Effort
     cpu_s: float
+    heard: Floats | None = None  # By the large model. A query asks it only about a close call.
+    heard_cpu_s: float = 0.0
 
 
 def check(model: Model, options: QueryOptions) -> None:
@@ -33,11 +41,26 @@ def check(model: Model, options: QueryOptions) -> None:
 
 
 class Bench:
-    def __init__(self, model: Model, speakers: Sequence[Speaker], options: QueryOptions) -> None:
+    def __init__(
+        self,
+        model: Model,
+        speakers: Sequence[Speaker],
+        options: QueryOptions,
+        large: LargeModel | None = None,
+    ) -> None:
         self.index, self._options = Index.of(model, speakers), options
         self._lock = threading.Lock()  # An index's caches serve one thread at a time.
         self._planner = planner.Planner(model.gmm.order, lambda audio: Profile(self.index, audio.form))
         self._templates: dict[int | None, Templates] = {}
+        self.referee: Referee | None = None
+        if large and options.large_model:
+            self._centres = np.array([speaker.large for speaker in speakers])
+            self.referee = Referee(
+                model,
+                large,
+                Judge(large.scale),
+                lambda names: self._centres[[*map(self.index.slot_of, names)]],
+            )
 
     def analyse(self, audio: Audio) -> TimedProbe | None:
         """None where the runtime would answer `no_speech` or `too_short`."""
@@ -51,7 +74,26 @@ class Bench:
             probe = query.analyse(self.index.model, audio, effort)
         except query.NoProbe:
             return None
-        return TimedProbe(probe, effort, time.thread_time() - start)
+        end = time.thread_time()
+        heard = self.referee.heard(audio, self._options, start) if self.referee else None
+        return TimedProbe(probe, effort, end - start, heard, time.thread_time() - end)
+
+    def second_opinion(self, analysed: TimedProbe) -> SecondOpinion | None:
+        """The large model's, for any household."""
+        if not self.referee or (heard := analysed.heard) is None:
+            return None
+        cosines, band = self.referee.large.scale.compare(heard[:-1], self._centres[:, :-1])
+        return SecondOpinion(self.referee.judge, cosines, band, float(heard[-1]))
+
+    def reviewed(self, verdict: Verdict, analysed: TimedProbe, claimed: str | None = None) -> Verdict:
+        """The same verdict, unless the large model is asked."""
+        if (
+            self.referee
+            and analysed.heard is not None
+            and self.referee.is_close(verdict, self._options, claimed)
+        ):
+            return self.referee.judged(verdict, analysed.heard)
+        return verdict
 
     def features(self, analysed: TimedProbe, slots: list[int] | slice = slice(None)) -> Floats:
         """What `Index.rescore` gives for `slots`, without its copying or a wait for other threads."""
@@ -61,6 +103,7 @@ class Bench:
         """The runtime's answer, and the whole query's CPU seconds."""
         with self._lock:
             start = time.thread_time()
-            verdict = query.compare(self.index, analysed.probe, analysed.effort.shortlist)
-            result = query.decide(verdict, analysed.probe, self._options)
-            return result, analysed.cpu_s + time.thread_time() - start
+            small = query.compare(self.index, analysed.probe, analysed.effort.shortlist)
+            result = query.decide(verdict := self.reviewed(small, analysed), analysed.probe, self._options)
+            cpu_s = analysed.cpu_s + (verdict is not small) * analysed.heard_cpu_s
+            return result, cpu_s + time.thread_time() - start

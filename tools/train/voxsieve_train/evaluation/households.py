@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voxsieve.arrays import Floats, Indices
 from voxsieve.model.calibration import Calibration
 from voxsieve.options import QueryOptions
+from voxsieve.search.close_calls import Judge
 from voxsieve.search.decision import Verdicts
 
 NOBODY = -1
@@ -36,12 +38,23 @@ def tally(named: Indices, size: int, truth: int) -> Indices:
 
 
 @dataclass(frozen=True, eq=False)
+class SecondOpinion:
+    """A large model's comparison of one probe with every speaker."""
+
+    judge: Judge
+    cosines: Floats
+    band: Floats
+    heard_s: float
+
+
+@dataclass(frozen=True, eq=False)
 class Compared:
     """One probe against every speaker. A row depends on its template alone, so it serves any household."""
 
     calibration: Calibration
     features: Floats
     similarities: Floats  # Of the bits.
+    second: SecondOpinion | None = None
 
     def answers(self, size: int, shortlist: int, options: QueryOptions) -> tuple[Indices, Floats]:
         """Whom `identify` names in each household, or NOBODY; and the share of claims that `verify` accepts.
@@ -54,9 +67,23 @@ class Compared:
             homes = np.take_along_axis(homes, nearest, 1)
         verdicts = Verdicts.of(self.calibration, self.features, homes, size)
         rule = options.stranger_rate, options.members_only
-        accepted = np.zeros(len(homes), np.float32)
-        for rank in range(homes.shape[1]):
-            if verdicts.contested(rank).all():  # And so are all the later ranks.
-                break
-            accepted += verdicts.verified(rank, *rule)
-        return np.where(verdicts.named(*rule), verdicts.rankings[:, 0], NOBODY), accepted / np.float32(size)
+        named, accepted = _answers(verdicts, *rule)
+        if second := self.second:
+            rows = verdicts.rankings
+            judged = second.judge(verdicts, second.cosines[rows], second.band[rows], second.heard_s)
+            named_then, accepted_then = _answers(judged, *rule)
+            named = np.where(second.judge.is_close(verdicts, *rule), named_then, named)
+            for rank in range(rows.shape[1]):
+                close = second.judge.is_close(verdicts, *rule, rank)
+                accepted[close, rank] = accepted_then[judged.rankings == rows[:, rank, None]][close]
+        return named, accepted.sum(axis=1, dtype=np.float32) / np.float32(size)
+
+
+def _answers(verdicts: Verdicts, rate: float, members_only: bool) -> tuple[Indices, NDArray[np.bool_]]:
+    """Whom each query names, and for each rank whether a claim to be that speaker is accepted."""
+    accepted = np.zeros(verdicts.rankings.shape, bool)
+    for rank in range(verdicts.rankings.shape[1]):
+        if verdicts.contested(rank).all():  # And so are all the later ranks.
+            break
+        accepted[:, rank] = verdicts.verified(rank, rate, members_only)
+    return np.where(verdicts.named(rate, members_only), verdicts.rankings[:, 0], NOBODY), accepted

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from voxsieve.gallery.large_model import LargeModel
 from voxsieve.model.model import Model
 from voxsieve.options import QueryOptions
 from voxsieve.search.index import Speaker
@@ -61,11 +62,12 @@ def evaluate(
     options: QueryOptions = _DEFAULTS,
     households: Sequence[int] = HOUSEHOLDS,
     jobs: int = -1,
+    large: LargeModel | None = None,
 ) -> Evaluation:
     """Put the probes to speakers from `bulk.enrol`. Probes of anybody else are strangers'."""
     speakers = list(speakers)
     sizes = [size for size in sorted(set(households)) if size <= len(speakers)]
-    scores = score(model, speakers, probes, options, sizes, jobs)
+    scores = score(model, speakers, probes, options, sizes, jobs, large)
     det = Det.of(scores.values, metrics.same_speaker(scores.truth, len(speakers)))
     tallies = [
         tally(scores.named[[row]], len(speakers), truth) for row, truth in enumerate(scores.truth.tolist())

@@ -7,6 +7,7 @@ from operator import attrgetter
 import numpy as np
 
 from voxsieve.arrays import Floats, Indices
+from voxsieve.gallery.large_model import LargeModel
 from voxsieve.model.model import Model
 from voxsieve.options import QueryOptions
 from voxsieve.search.index import Speaker
@@ -59,11 +60,12 @@ def score(
     options: QueryOptions,
     sizes: Sequence[int],
     jobs: int = -1,
+    large: LargeModel | None = None,
 ) -> Scores:
     """A probe that cannot be read is named and left out. `sizes` are those of the households."""
     require_size(len(probes), len(speakers))
     speakers = sorted(speakers, key=attrgetter("name"))
-    bench, names = Bench(model, speakers, options), [speaker.name for speaker in speakers]
+    bench, names = Bench(model, speakers, options, large), [speaker.name for speaker in speakers]
     truth, index = columns_of([probe.speaker for probe in probes], names), bench.index
     values, answers = np.full((len(probes), len(names)), -np.inf, np.float32), [""] * len(probes)
     ranks, query_ms = np.full((len(probes), len(RANKINGS)), np.inf), np.full(len(probes), np.nan)
@@ -78,12 +80,12 @@ def score(
         result, cpu_s = bench.identify(analysed)
         answers[row], query_ms[row] = result.name or "", 1000 * cpu_s
         features, shortlist = bench.features(analysed), analysed.effort.shortlist
-        values[row] = model.calibration.scores(features)
+        values[row], second = model.calibration.scores(features), bench.second_opinion(analysed)
         similarities = index.screen.similarities(analysed.probe.bits(index.model), np.arange(len(names)))
         rescored, slots = np.full_like(similarities, -np.inf), index.shortlist(analysed.probe, shortlist)
         rescored[slots] = values[row, slots]
         ranks[row] = metrics.ranks(np.array([rescored, values[row], similarities]), truth[[row]])
-        compared = Compared(model.calibration, features, similarities)
+        compared = Compared(model.calibration, features, similarities, second)
         return [compared.answers(size, shortlist, options) for size in sizes]
 
     rows, counts = [], np.zeros((len(sizes), 5), np.intp)

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from voxsieve.arrays import Floats
 from voxsieve.commands.console import note
+from voxsieve.gallery.additions import Enroller
+from voxsieve.gallery.large_model import LargeModel
 from voxsieve.model.model import Model
 from voxsieve.options import QueryOptions
 from voxsieve.search.decision import Verdict
-from voxsieve.search.index import Speaker
-from voxsieve.speakers import enrolment
 from voxsieve_train.batch import skipping_bad
 from voxsieve_train.corpus import CorpusError, Recording
 from voxsieve_train.evaluation.bench import Bench
@@ -44,20 +44,21 @@ class Verification:
         }
 
 
-def verify(model: Model, listed: TrialList, options: QueryOptions, jobs: int = -1) -> Verification:
+def verify(
+    model: Model, listed: TrialList, options: QueryOptions, jobs: int = -1, large: LargeModel | None = None
+) -> Verification:
     """A trial whose template or probe cannot be had is left out.
 
     Lists enrol single short recordings, so a gallery's least amount of speech does not apply.
     """
     parts = [(claimed, recording) for claimed, own in listed.enrolments.items() for recording in own]
-    heard = skipping_bad(
-        lambda part: enrolment.analyse(model, part[1].read()), parts, "recordings to enrol", jobs
-    )
+    enroller = Enroller(model, large=large)
+    heard = skipping_bad(lambda part: enroller.analyse(part[1].read()), parts, "recordings to enrol", jobs)
     speakers = [
-        Speaker(claimed, *enrolment.combine(model, [one for _, one in group]))
+        enroller.addition([one for _, one in group]).added_to(claimed, None)
         for claimed, group in groupby(heard, lambda pair: pair[0][0])
     ]
-    bench, slot_of = Bench(model, speakers, options), {s.name: slot for slot, s in enumerate(speakers)}
+    bench, slot_of = Bench(model, speakers, options, large), {s.name: slot for slot, s in enumerate(speakers)}
     rows_of: dict[Recording, list[int]] = defaultdict(list)
     for row, trial in enumerate(listed.trials):
         if trial.claimed in slot_of:
@@ -73,9 +74,8 @@ def verify(model: Model, listed: TrialList, options: QueryOptions, jobs: int = -
         claims = [listed.trials[row].claimed for row in rows]
         features = bench.features(analysed, [slot_of[claimed] for claimed in claims])
         for row, claimed, own in zip(rows, claims, features[:, None], strict=True):
-            name, (candidate,), _ = Verdict(model.calibration, [claimed], own, 1).verify(
-                claimed, options.stranger_rate
-            )
+            verdict = bench.reviewed(Verdict(model.calibration, [claimed], own, 1), analysed, claimed)
+            name, (candidate,), _ = verdict.verify(claimed, options.stranger_rate)
             scores[row], accepted[row] = candidate.score, name is not None
 
     done = sorted(

@@ -1,0 +1,211 @@
+"""What a large model on the close calls names, admits and costs, beside that model on every clip.
+
+python benchmarks/large_model.py SPEECH --campplus ONNX [--cache FILE]
+
+Every probe is put to each household of five. In the odd-member protocol each speaker of a set is enrolled
+alone, and beside four from another set; the set's other speakers are the strangers. `telephone` is part of
+`books`, with both sides through 300 to 3400 Hz.
+
+"CAM++ alone" scores by the cosine less half the other members' mean. Its one threshold admits at most 1.5%
+of strangers on every set, and is chosen on the probes that it is judged on, which favours it.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cache
+from itertools import groupby, islice
+from operator import attrgetter
+from pathlib import Path
+
+import numpy as np
+
+import sets
+from peers import EmbeddingCache
+from voxsieve import Audio, model_file
+from voxsieve.audio.samples import RATE, to_mono
+from voxsieve.gallery.large_model import LargeModel
+from voxsieve.model import large as large_runtime
+from voxsieve.model.model import Model
+from voxsieve.options import STRANGER_RATE, QueryOptions
+from voxsieve.search.close_calls import Judge
+from voxsieve.search.decision import Verdicts
+from voxsieve.speakers.kept_speech import loudest
+from voxsieve_train.bulk import enrol
+from voxsieve_train.corpus import Held
+from voxsieve_train.evaluation.bench import Bench
+
+SETS = ("books", "rooms", "home", "studio", "digits", "phones", "words")
+LENGTHS = {"whole clips": 1e3, "commands of 1.5 s": 1.5}
+LENT = 40
+
+
+@dataclass
+class Trials:
+    """Every probe of a set against its speakers, and then against `LENT` of another set."""
+
+    features: np.ndarray
+    heard: np.ndarray  # The large model's, of each probe.
+    centres: np.ndarray
+    truth: np.ndarray
+    scored: np.ndarray  # False for a probe without speech.
+    small_ms: np.ndarray
+    large_ms: np.ndarray  # The model's own time, and that of preparing its input.
+
+    def queries(self, model: Model, size: int, odd: bool = False) -> tuple[Verdicts, np.ndarray, np.ndarray]:
+        """The small models' verdicts, each one's probe, and whether that is a member's."""
+        own, rng = len(self.centres) - LENT, np.random.default_rng(0)
+        homes = np.arange(own // size * size).reshape(-1, size)
+        if odd:
+            homes = np.c_[np.arange(own), own + rng.random((own, LENT)).argsort()[:, : size - 1]]
+        probe, home = np.divmod(np.arange(len(self.truth) * len(homes)), len(homes))
+        rows, flat = probe[:, None] * len(self.centres) + homes[home], np.concatenate(self.features)
+        return (
+            Verdicts.of(model.calibration, flat, rows, size),
+            probe,
+            (self.truth[probe] == homes[home].T).any(0),
+        )
+
+
+def remembering(cache_path: Path | None) -> EmbeddingCache:
+    """From now on the runtime's large model embeds no clip twice."""
+    remembered, raw = EmbeddingCache(cache_path), large_runtime.Extractor.raw
+    large_runtime.Extractor.raw = lambda self, samples: remembered(samples, lambda: raw(self, samples))
+    return remembered
+
+
+def clips(speech: Path, name: str, part: str) -> list[Held]:
+    if name != "telephone":
+        return sets.clips(speech, name, part)
+    names, found = sorted({clip.speaker for clip in sets.clips(speech, "books", "enroll")})[:35], []
+    for speaker, own in groupby(sets.clips(speech, "books", part), attrgetter("speaker")):
+        for clip in islice(own, 3 if part == "enroll" else 4) if speaker in names else ():
+            samples = to_mono(clip.read())
+            hz = np.fft.rfftfreq(len(samples), 1 / RATE)
+            narrow = np.fft.irfft(np.fft.rfft(samples) * ((hz >= 300) & (hz <= 3400)), len(samples))
+            found.append(Held(speaker, Audio((np.round(narrow * 2**15) / 2**15).astype(np.float32), RATE)))
+    return found
+
+
+def collect(speech: Path, model: Model, large: LargeModel, remembered: EmbeddingCache) -> dict:
+    @cache
+    def enrolled(name: str) -> list:
+        return (
+            enrolled("books")
+            if name == "rooms"
+            else list(enrol(model, clips(speech, name, "enroll"), 1, large))
+        )
+
+    found = {}
+    for name in (*SETS, "telephone"):
+        own = enrolled(name)
+        speakers = (
+            own + enrolled("words" if name in ("books", "rooms", "home", "telephone") else "books")[:LENT]
+        )
+        bench, slots = Bench(model, speakers, QueryOptions(), large), {s.name: i for i, s in enumerate(own)}
+        probes = [clip for clip in clips(speech, name, "probe") if clip.speaker in slots]
+        centres = np.array([speaker.large for speaker in speakers])
+        for length, seconds in LENGTHS.items():
+            shape = len(probes), len(speakers), len(model.calibration.weights) - 1
+            one = found[name, length] = Trials(
+                np.zeros(shape, np.float32),
+                np.ones((len(probes), centres.shape[1]), np.float32),
+                centres,
+                np.array([slots[clip.speaker] for clip in probes]),
+                np.zeros(len(probes), bool),
+                *np.zeros((2, len(probes))),
+            )
+            for row, clip in enumerate(probes):
+                saved_ms = remembered.saved_ms
+                if analysed := bench.analyse(Audio(loudest(to_mono(clip.read()), seconds), RATE)):
+                    one.features[row], one.heard[row], one.scored[row] = (
+                        bench.features(analysed),
+                        analysed.heard,
+                        True,
+                    )
+                    one.small_ms[row] = 1000 * analysed.cpu_s
+                    one.large_ms[row] = 1000 * analysed.heard_cpu_s + remembered.saved_ms - saved_ms
+    return found
+
+
+def outcomes(model: Model, judge: Judge, trials: Trials, size: int, odd: bool = False) -> dict[str, float]:
+    """Shares from 0 to 1."""
+    small, probe, member = trials.queries(model, size, odd)
+    compared = [judge.scale.compare(heard[:-1], trials.centres[:, :-1]) for heard in trials.heard]
+    cosines, band = (np.concatenate(part)[small.rankings] for part in zip(*compared, strict=True))
+    judged, scored = judge(small, cosines, band), trials.scored[probe]
+    asked = judge.is_close(small, STRANGER_RATE, False) & scored
+    by_small, by_large = (
+        np.where(rule.named(STRANGER_RATE) & scored, rule.rankings[:, 0] % len(trials.centres), -1)
+        for rule in (small, judged)
+    )
+    found = {}
+    for label, named in (
+        ("without", by_small),
+        ("close", np.where(asked, by_large, by_small)),
+        ("all", by_large),
+    ):
+        found[f"named {label}"] = np.mean((named == trials.truth[probe])[member])
+        found[f"strangers {label}"] = np.mean(named[~member] >= 0)
+    spent_ms = trials.small_ms[probe] + asked * trials.large_ms[probe]
+    found["cpu"] = spent_ms[member].sum() / trials.large_ms[probe][member].sum()
+    return found | {"members asked": asked[member].mean(), "strangers asked": asked[~member].mean()}
+
+
+def alone(model: Model, trials: Trials) -> tuple[np.ndarray, np.ndarray]:
+    """In households of five, the scores of members' probes (-inf for a wrong name) and of strangers'."""
+    small, probe, member = trials.queries(model, 5)
+    cosines = large_runtime.unit(trials.heard[:, :-1]) @ large_runtime.unit(trials.centres[:, :-1]).T
+    cosines = cosines.ravel()[small.rankings]
+    best = np.where(trials.scored[probe], cosines.max(1) - (cosines.sum(1) - cosines.max(1)) / 8, -np.inf)
+    named = small.rankings[np.arange(len(best)), cosines.argmax(1)] % len(trials.centres)
+    return np.where(named == trials.truth[probe], best, -np.inf)[member], best[~member]
+
+
+ROWS = {
+    "Named: without a large model": (5, "named without"),
+    "with CAM++ on close calls": (5, "named close"),
+    "with CAM++ on every clip": (5, "named all"),
+    "CAM++ alone": (5, "named alone"),
+    "Strangers: with CAM++ on close calls": (5, "strangers close"),
+    "a member alone": (1, "strangers close"),
+    "the odd member beside four": ("odd", "strangers close"),
+    "households of 20": (20, "strangers close"),
+    "CAM++ alone, households of 5": (5, "strangers alone"),
+    "Asked: members' clips": (5, "members asked"),
+    "strangers' clips": (5, "strangers asked"),
+    "CPU time for members' clips, of CAM++'s": (5, "cpu"),
+}
+
+
+def report(model: Model, judge: Judge, found: dict) -> None:
+    scores = {key: alone(model, trials) for key, trials in found.items()}
+    threshold = max(np.quantile(strangers, 0.985) for key, (_, strangers) in scores.items() if key[0] in SETS)
+    for length in LENGTHS:
+        rows = defaultdict(list)
+        for name in (*SETS, "telephone"):
+            trials = found[name, length]
+            by_size = {size: outcomes(model, judge, trials, size) for size in (1, 5, 20)}
+            by_size["odd"] = outcomes(model, judge, trials, 5, odd=True)
+            shares = (np.mean(one > threshold) for one in scores[name, length])
+            by_size[5] |= dict(zip(("named alone", "strangers alone"), shares, strict=True))
+            for label, (size, figure) in ROWS.items():
+                rows[label].append(100 * float(by_size[size][figure]))
+        sets.header(f"%, {length}", (*SETS, "telephone"))
+        for label, values in rows.items():
+            sets.row(label, values)
+
+
+def main() -> None:
+    parser = sets.parser(__doc__)
+    parser.add_argument("--campplus", type=Path, required=True, metavar="ONNX")
+    parser.add_argument(
+        "--cache", type=Path, help="keeps that model's embeddings and their times between runs"
+    )
+    args = parser.parse_args()
+    model, remembered = model_file.load(args.model), remembering(args.cache)
+    large = LargeModel.of_file(args.campplus)
+    report(model, Judge(large.scale), collect(args.speech, model, large, remembered))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""The third stage of the search: a large model's say in what the small ones cannot settle.
+
+The small models' margins count here in decades: one decade more, and a tenth as many strangers reach it.
+The large model's evidence counts in cosines, on the scale of CAM++.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxsieve.arrays import Floats
+from voxsieve.model.calibration import FEATURES, Calibration
+from voxsieve.model.large_scale import Scale
+from voxsieve.options import STRANGER_RATE
+from voxsieve.search.decision import Verdicts
+
+# A call is close with a margin between these two, or with a lead over the runner-up below the third.
+_HOPELESS, _SURE, _CLEAR_LEAD = -2.0, 0.5, 0.3
+_THRESHOLD = 0.45  # For five speakers at the default rate.
+_PER_DECADE = 0.05  # Of fewer strangers, or of more speakers.
+_SMALL = 0.04  # For each decade of the small models' margin.
+_OTHERS = 0.4  # Of the other members' mean cosine, which rises where all share a set-up.
+_BAND = 0.35  # Of a narrow band on both sides.
+_SPEECH, _MOST_SPEECH_S = 0.06, 3.3  # Of the log of the seconds: strangers' cosines rise with them too.
+_LTAS, _LTAS_LIMITS = 0.02, (-0.7, 1.0)  # Of the distance of the spectra: another channel lowers all cosines.
+_SCORE = 40.0  # Log odds for a cosine of 1.
+# Any other model than CAM++ needs a higher cosine. Until it has been calibrated, and has told the reference
+# voices apart about as well, it only gets the calls that the small models narrowly refused.
+CAUTION, _CAUTION_PER_SPREAD, _TRUSTED_WEIGHT, _UNTRUSTED_HOPELESS = 0.05, 3.0, 0.6, -1.0
+
+_SPEECH_AT, _LTAS_AT = FEATURES.index("probe speech"), FEATURES.index("ltas distance")
+
+
+def decade(calibration: Calibration) -> float:
+    return max(calibration.threshold(STRANGER_RATE) - calibration.threshold(10 * STRANGER_RATE), 0.1)
+
+
+def as_margin(calibration: Calibration, cosine: float) -> float:
+    """A difference in the large model's evidence, in the units of the small models' margins."""
+    return cosine * decade(calibration) / (_SMALL + _PER_DECADE)
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """One large model, at one site."""
+
+    scale: Scale
+    site_offset: float | None = None  # In the small models' margin. None before `calibrate` has run with it.
+
+    def is_close(self, small: Verdicts, rate: float, members_only: bool, rank: int = 0) -> NDArray[np.bool_]:
+        """Which queries need the large model. `rank` is that of the speaker claimed."""
+        unit, scores = decade(small.calibration), small.scores
+        lead = (scores[:, rank] - np.delete(scores, rank, 1).max(axis=1, initial=-np.inf)) / unit
+        if members_only:
+            return np.abs(lead) < 2 * _CLEAR_LEAD
+        margin = small.margins(rate) / unit + np.minimum(lead, 0)
+        if not self._trusted:
+            return (margin > _UNTRUSTED_HOPELESS) & ((margin < 0) | ~small.clear())
+        return (margin > _HOPELESS) & ((margin < _SURE) | (lead < _CLEAR_LEAD))
+
+    @property
+    def _trusted(self) -> bool:
+        return self.scale.known or (self.site_offset is not None and self.scale.weight > _TRUSTED_WEIGHT)
+
+    def __call__(self, small: Verdicts, cosines: Floats, band: Floats, heard_s: float = math.inf) -> "Judged":
+        """`cosines` and `band` are from `Scale.compare`, in the shape and order of the small rankings."""
+        features, count = small.features[small.rankings], cosines.shape[1]
+        speech = np.minimum(features[..., _SPEECH_AT], math.log(min(heard_s, _MOST_SPEECH_S)))
+        evidence = (
+            cosines
+            - _OTHERS * (cosines.sum(axis=1, keepdims=True) - cosines) / count
+            - _BAND * band
+            - _SPEECH * speech
+            + _LTAS * features[..., _LTAS_AT].clip(*_LTAS_LIMITS)
+            - _SMALL * (small.scores[:, :1] - small.scores) / decade(small.calibration)
+            - _THRESHOLD
+            - (0 if self.scale.known else CAUTION + _CAUTION_PER_SPREAD * self.scale.excess_spread)
+        )
+        scores = small.scores + np.float32(_SCORE * self.scale.weight) * (cosines - np.float32(_THRESHOLD))
+        order = (-scores).argsort(kind="stable")
+        ranked = np.arange(len(order))[:, None], order
+        offset = max(small.site_offset, 0) if self.site_offset is None else self.site_offset
+        common = small.calibration, small.features, small.rankings[ranked], scores[ranked], small.speakers
+        return Judged(*common, offset, small=small, evidence=evidence[ranked])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Judged(Verdicts):
+    """The rule of the decision once the large model has been asked. The speakers are ranked afresh."""
+
+    small: Verdicts
+    evidence: Floats
+
+    def margins(self, rate: float) -> Floats:
+        return self._margins(0, rate, self.speakers)
+
+    def claim_margins(self, rank: int, rate: float) -> Floats:
+        return self._margins(rank, rate, 1)
+
+    def _margins(self, rank: int, rate: float, speakers: int) -> Floats:
+        """On the scale of the small models' margins, so that confidences and site offsets apply to both."""
+        unit = decade(self.calibration)
+        small = (self.small.margins(rate) + self.small.site_offset) / unit
+        decades = math.log10(max(speakers / 5, 1) * STRANGER_RATE / rate)
+        cosine = self.evidence[:, rank] + _SMALL * small - _PER_DECADE * decades
+        return (cosine * as_margin(self.calibration, 1) - self.site_offset).astype(np.float32)
