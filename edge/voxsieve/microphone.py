@@ -1,5 +1,6 @@
 """Input devices, through PortAudio."""
 
+import ctypes
 import time
 import warnings
 from contextlib import suppress
@@ -12,9 +13,11 @@ from numpy.typing import NDArray
 from voxsieve.live.utterance import MicrophoneError
 
 _MOST_CHANNELS = 2  # An I²S microphone fills one of two, and either may be the one.
-_LATENCY_S = 0.4  # PortAudio's buffer. It wakes up about four times in this span.
+_PERIOD_S = 0.1  # The device hands over this much at a time, so no result waits longer for its samples.
+_PERIODS, _ALSA_PERIODS = 4, 16  # In PortAudio's buffer. Only under ALSA can their number be chosen.
 _STALLED_S = 5.0
-_LEAST_NAP_S, _MOST_NAP_S = 0.02, 0.2  # Between looks at the buffer.
+_LEAST_NAP_S = 0.02  # Between looks at the buffer.
+_NAP_SHARE = 0.65  # Of the buffer: the most that may fill during one nap.
 _LIST_THEM = "`voxsieve listen --list-devices` shows the input devices"
 
 
@@ -75,15 +78,17 @@ class Microphone:
             min(found.channels, max(_MOST_CHANNELS, (channel or 0) + 1)) if channels is None else channels
         )
         self._fault = _sounddevice().PortAudioError
+        buffer_s = _PERIOD_S * _periods(found)
         try:
             self._stream = _sounddevice().InputStream(
-                self.rate, device=found.number, channels=self.channels, dtype="int16", latency=_LATENCY_S
+                self.rate, device=found.number, channels=self.channels, dtype="int16", latency=buffer_s
             )
             self._stream.start()
         except self._fault as error:
             raise MicrophoneError(f"cannot record from {self.name}: {error}") from error
-        self._heard_at = time.monotonic()
-        self._taken = 0  # Samples.
+        self._most_nap_s = _NAP_SHARE * self._stream.latency
+        self._heard_at = self._looked_at = time.monotonic()
+        self._taken = self._waiting = 0  # Samples: those that were read, and those left at the last look.
 
     def __enter__(self) -> Self:
         return self
@@ -96,11 +101,17 @@ class Microphone:
 
         PortAudio is asked only for what it has: its own wait never ends on a stalled device, even at Ctrl-C.
         """
-        parts = [self._take(length)]
-        while length and (missing := length - sum(map(len, parts))):
-            time.sleep(min(max(missing / self.rate, _LEAST_NAP_S), _MOST_NAP_S))
-            parts.append(self._take(missing))
-        return np.concatenate(parts)
+        if not length:
+            return self._take(length)
+        parts: list[NDArray[np.int16]] = []
+        while length:
+            # In an empty room, waking up is most of the work, so it sleeps until the samples should be there.
+            due_s = (length - self._waiting) / self.rate - (time.monotonic() - self._looked_at)
+            if due_s > 0 or parts:
+                time.sleep(min(max(due_s, _LEAST_NAP_S), self._most_nap_s))
+            parts.append(self._take(length))
+            length -= len(parts[-1])
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _take(self, most: int | None) -> NDArray[np.int16]:
         try:
@@ -112,6 +123,7 @@ class Microphone:
             lost = f"some audio from {self.name} was lost at {self._taken / self.rate:.0f} s"
             warnings.warn(f"{lost}, because it was not read in time", stacklevel=1)
         self._taken += len(chunk)
+        self._waiting, self._looked_at = there - len(chunk), time.monotonic()
         if there:
             self._heard_at = time.monotonic()
         elif time.monotonic() - self._heard_at > _STALLED_S:
@@ -121,6 +133,15 @@ class Microphone:
     def close(self) -> None:
         with suppress(self._fault):
             self._stream.close()
+
+
+def _periods(device: Device) -> int:
+    """Ask for a long buffer of short periods, where PortAudio allows it."""
+    sounddevice = _sounddevice()
+    if sounddevice.query_hostapis(sounddevice.query_devices(device.number)["hostapi"])["name"] != "ALSA":
+        return _PERIODS
+    ctypes.CDLL(sounddevice._libname).PaAlsa_SetNumPeriods(_ALSA_PERIODS)
+    return _ALSA_PERIODS
 
 
 def _device(found: dict[str, Any]) -> Device:

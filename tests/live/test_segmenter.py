@@ -38,7 +38,7 @@ def test_the_kernels_equal_the_textbook():
     halves = np.split(samples.astype(np.float32), 2)
     over_db, level_db = np.hstack([floor.measure(half) for half in halves])
     sums = samples.reshape(-1, 2).sum(axis=1)
-    bands = np.array([lfilter([g, 0, -g], [1, -a, -b], sums) for g, a, b in floor._resonators.T])
+    bands = np.array([lfilter([g, 0, -g], [1, -a, -b], sums) for g, a, b in floor._resonators.T[:4]])
     powers = (bands**2).reshape(4, 200, -1).mean(axis=2)
     smoothed, _ = lfilter([0.4], [1, -0.6], powers, zi=0.6 * powers[:, :1])
     noise = np.array([smoothed[:, max(0, at - 124) : at + 1].min(axis=1) for at in range(200)]).T

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxsieve.arrays import Floats
 from voxsieve.audio.channels import check_channel, speech_channel
 from voxsieve.audio.samples import MAX_CHANNELS, MAX_RATE, MIN_RATE, RATE, full_scale
 from voxsieve.errors import AudioError, OptionError
@@ -42,8 +41,8 @@ class MultichannelSegmenter:
         self._first = self._segmenters[candidates[0]]
         self._settled = candidates[0]  # Where the voice is taken to be, while no channel is clear.
         self._last: Segment | None = None
-        # The newest samples, in a ring. Segmenters get them only once an utterance could end.
-        self._ring = np.empty((self._first.capacity if len(candidates) > 1 else 0, channels), np.float32)
+        # The newest samples, in a ring of int16 or else float32. Segmenters get them when they want them.
+        self._ring: NDArray[Any] = np.full((self._first.capacity if len(candidates) > 1 else 0, channels), 0, np.int16)
         self._written = self._passed = 0
         self._due = self._first.wanted
 
@@ -59,19 +58,21 @@ class MultichannelSegmenter:
 
     @property
     def wanted(self) -> int:
-        """Samples that must come before an utterance can end. Reading so many at once delays nothing."""
+        """Samples that must come before an utterance can end. Reading so many at once delays no name."""
         return self._first.wanted if len(self._segmenters) == 1 else self._due - self._written
 
     def feed(self, chunk: NDArray[Any]) -> Iterator[Segment]:
         """The utterances that end in `chunk`, which is (time,) or (time, channels). Take them all."""
         chunk = self._checked(chunk)
+        if len(self._segmenters) > 1 and not chunk.dtype == self._ring.dtype == np.int16:
+            self._ring, chunk = full_scale(self._ring), full_scale(chunk)
         while len(chunk) and len(self._segmenters) > 1:
             part, chunk = chunk[: self.wanted], chunk[self.wanted :]
             at = self._written % len(self._ring)
             before_the_end = min(len(part), len(self._ring) - at)
-            self._ring[at : at + before_the_end] = full_scale(part[:before_the_end])
+            self._ring[at : at + before_the_end] = part[:before_the_end]
             if before_the_end < len(part):
-                self._ring[: len(part) - before_the_end] = full_scale(part[before_the_end:])
+                self._ring[: len(part) - before_the_end] = part[before_the_end:]
             self._written += len(part)
             if self._written == self._due:
                 yield from self._pass_on(flush=False)
@@ -111,7 +112,7 @@ class MultichannelSegmenter:
             found = self._settled
         return segment.channel == found
 
-    def _between(self, start: int, end: int) -> Floats:
+    def _between(self, start: int, end: int) -> NDArray[Any]:
         at = start % len(self._ring)
         part = self._ring[at : at + end - start]
         return (

@@ -22,10 +22,12 @@ _OVER_NOISE_DB = 6.5
 _UNDER_VOICE_DB = 15.0  # Sound this far under an utterance's mean level does not prolong it.
 _RUN_FRAMES = 3  # A shorter sound is a click.
 _LEAST_FRAMES = 10  # A burst with less sustained sound is a knock or a tick.
+_SCORED_FRAMES = 25  # A shorter utterance is too short for a name, so it may be given a little late.
 _JOIN_FRAMES = 20  # Sounds closer than this are one burst.
 _MARGIN_FRAMES = 5  # Kept at each end, for soft onsets and endings.
 _OVER_BACKGROUND_DB = 2.0  # Only such sound prolongs a near voice,
 _UNDER_PEAK_DB = 14.0  # or sound this near to the voice's loudest frame.
+_SPENT_FRAMES = 100  # The buffer is moved up only when it starts with so many that are no longer needed.
 _LOOK_FRAMES = 40  # From one look for a change of voice to the next.
 _TWO_VOICES_FRAMES = 90  # A shorter utterance is not looked at.
 _LONGEST_FRAMES = round(MAX_UTTERANCE_S / FRAME_S) - _MARGIN_FRAMES
@@ -77,9 +79,9 @@ class Segmenter:
         self._floor = NoiseFloor(rate)
         self._length = self._floor.frame_length
         self._pause = round(pause_s / FRAME_S)
-        capacity = _LONGEST_FRAMES + 3 * (self._pause + _JOIN_FRAMES + _LEAST_FRAMES)
+        capacity = _LONGEST_FRAMES + 3 * (self._pause + _JOIN_FRAMES + _LEAST_FRAMES) + _SPENT_FRAMES
         self.capacity = capacity * self._length  # Samples. No utterance starts further back when it is given.
-        self._buffer = np.empty(self.capacity, np.float32)
+        self._buffer = np.full(self.capacity, 0, np.float32)
         self._first = 0  # The frame at which the buffer starts.
         self._filled = 0  # Samples in the buffer.
         self._judged = 0  # Frames that have been looked at.
@@ -104,12 +106,12 @@ class Segmenter:
 
     @property
     def wanted(self) -> int:
-        """Samples that must come before an utterance can end. Reading so many at once delays nothing."""
+        """Samples that must come before an utterance can end. Reading so many at once delays no name."""
         if self._open:
             due = min(self._open.end + self._pause, self._open.start + _LONGEST_FRAMES)
             due = min(due, self._look) if self._change else due
         else:
-            due = self._judged + self._pause + (0 if self._burst else _LEAST_FRAMES - _RUN_FRAMES)
+            due = self._judged + self._pause + (0 if self._burst else _SCORED_FRAMES)
         return (max(due, self._judged + 1) - self._first) * self._length - self._filled
 
     def feed(self, chunk: NDArray[Any]) -> list[Segment]:
@@ -131,16 +133,16 @@ class Segmenter:
     def _judge(self) -> list[Segment]:
         """Look at the whole frames that have not been looked at, and drop what is no longer needed."""
         fresh = self._buffer[(self._judged - self._first) * self._length : self._filled]
-        segments = []
-        for over_db, level_db in zip(*self._floor.measure(fresh).tolist(), strict=True):
-            self._judged += 1
-            if over_db > _OVER_NOISE_DB or self._open or self._burst:
+        (over, levels), segments = self._floor.measure(fresh).tolist(), []
+        if not (self._open or self._burst) and max(over, default=0) <= _OVER_NOISE_DB:  # An empty room.
+            self._judged, self._run = self._judged + len(over), 0 if over else self._run
+        else:
+            for over_db, level_db in zip(over, levels, strict=True):
+                self._judged += 1
                 segments += self._advance(over_db, level_db)
-            else:
-                self._run = 0
         oldest = self._open or self._burst
         needed = (oldest.start if oldest else self._judged - _RUN_FRAMES) - self._pause - _JOIN_FRAMES
-        if needed > self._first:
+        if needed > self._first + _SPENT_FRAMES:
             spent = (needed - self._first) * self._length
             self._buffer[: self._filled - spent] = self._buffer[spent : self._filled]
             self._first, self._filled = needed, self._filled - spent
