@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import soundfile
 
@@ -25,6 +26,7 @@ RUNNABLE = (
     "README.md",
     "docs/commands.md",
     "docs/python.md",
+    "docs/diarize.md",
     "docs/budgets.md",
     "docs/training.md",
     "docs/evaluation.md",
@@ -44,6 +46,8 @@ def folder(tmp_path, demo_clips):
     }
     for name, clip in clips.items():
         soundfile.write(tmp_path / name, read(demo_clips / f"{clip}.opus").samples, 16000)
+    meeting = [read(tmp_path / name).samples for name in ("b1.wav", "a1.wav", "b2.wav")]
+    soundfile.write(tmp_path / "meeting.wav", np.concatenate(meeting), 16000)
     for name, source in (("strangers", "stranger"), ("staff", "enroll"), ("later", "probe")):
         shutil.copytree(demo_clips / source, tmp_path / name)
     return tmp_path
