@@ -126,8 +126,9 @@ def enrolled(root: Path, form: Form) -> Iterator[tuple[Gallery, Gallery, Gallery
     ):
         for index, voice in enumerate(sorted((root / "enroll").iterdir())):
             recordings = [through(form, path, Path(folder)) for path in sorted(voice.iterdir())]
+            addition = everybody.analyse(recordings)
             for gallery in (everybody, odd if index % 2 else even):
-                gallery.enroll(voice.name, recordings)
+                gallery.enroll(voice.name, addition, force=True)
         yield everybody, even, odd
 
 

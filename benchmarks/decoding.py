@@ -1,6 +1,8 @@
 """CPU time and peak memory of reading files, each in a process of its own.
 
 python benchmarks/decoding.py SPEECH
+
+It measures the voxsieve that Python finds, which may be version 0.1.0.
 """
 
 import argparse
@@ -11,15 +13,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-IMPORT = "import sys; from voxsieve.audio.decode import open_audio, read\n"
-READ = IMPORT + "for path in sys.argv[1:]: read(path)"
-BLOCKS = IMPORT + "with open_audio(sys.argv[1]) as file: sum(map(len, file.blocks()))"
-SEGMENTS = IMPORT + "for start in range(0, 3500, 35): read(sys.argv[1], start, start + 4)"
+READ = """import sys, voxsieve
+try:
+    from voxsieve.audio.decode import read
+except ImportError:  # Version 0.1.0.
+    from voxsieve.audio import read
+for path in sys.argv[1:]: read(path)"""
 COMMAND = "import sys; from voxsieve.cli import main; sys.exit(main())"
 HOURS = {
     "16 kHz mono WAV": "-ar 16000 -f wav",
     "48 kHz stereo WAV": "-ar 48000 -ac 2 -f wav",
-    "44.1 kHz stereo MP3": "-ar 44100 -ac 2 -compression_level 9 -f mp3",
 }
 
 
@@ -52,17 +55,14 @@ def main() -> None:
         folder = Path(name)
         gallery = ["--gallery", folder / "gallery.vox"]
         clip = ffmpeg(probes[0], "-t 4 -ar 16000", folder / "a.wav")
-        subprocess.run(
-            [sys.executable, "-c", COMMAND, "enroll", "a", clip, clip, *gallery], capture_output=True
-        )
-        row("`voxsieve identify a.wav`", COMMAND, "identify", clip, *gallery, runs=9)
+        for words in (["enroll", "a", clip, clip], ["warm"]):
+            subprocess.run([sys.executable, "-c", COMMAND, *words, *gallery], capture_output=True, check=True)
+        row("`voxsieve identify a.wav`", COMMAND, "identify", clip, *gallery, runs=5)
         row(f"{len(probes)} Opus files of 4 s", READ, *probes, runs=3)
         row(f"{len(probes)} WAV files of 4 s", READ, *[clip] * len(probes), runs=3)
         for label, options in HOURS.items():
             hour = ffmpeg(clip, f"-t 3590 {options}", folder / "hour")
-            row(f"An hour of {label}", READ, hour)
-            row("the same, in blocks", BLOCKS, hour)
-            row("100 segments of it", SEGMENTS, hour)
+            row(f"`voxsieve identify` on an hour of {label}", COMMAND, "identify", hour, *gallery)
 
 
 if __name__ == "__main__":

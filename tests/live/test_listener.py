@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from live.voices import conversation, monologue
-from voxsieve import Gallery, Listener
+from voxsieve import Audio, Gallery, Listener
 from voxsieve.audio.samples import RATE
 from voxsieve.errors import TooLittleSpeechError
 from voxsieve.gallery.enrolment_checks import ENOUGH_SPEECH_S
@@ -32,6 +32,36 @@ def test_a_listener_waits_on_an_empty_gallery_and_sees_later_enrolments(voices, 
         assert [each.result.status for each in listener.feed(samples)] == ["unknown"]
         other.enroll(name, voices.enrolment[name])
         assert [each.result.name for each in listener.feed(samples)] == [name]
+
+
+def test_a_change_of_voice_ends_a_turn_without_a_pause(gallery, voices):
+    turns = [voices.probe[name][4000:][: 3 * RATE] for name in voices.names]
+    samples, _ = conversation([np.concatenate([*turns, voices.stranger[4000:][: 3 * RATE]])])
+    heard = list(Listener(gallery).listen([samples]))
+    assert [each.result.name for each in heard] == [*voices.names, None]
+    assert [each.end_s for each in heard] == pytest.approx([5, 8, 11], abs=0.5)
+    assert list(Listener(gallery).listen(np.array_split(samples, 777))) == heard
+
+
+def test_a_command_over_a_television_is_named_promptly(gallery, voices):
+    name, listener = voices.names[0], Listener(gallery)
+    command, talk = voices.probe[name][: 3 * RATE], np.resize(voices.stranger[4000:-8000], 14 * RATE)
+    samples = talk * np.float32(command.std() / talk.std() / 10)
+    samples[6 * RATE : 9 * RATE] += command
+    chunks = enumerate(samples.reshape(-1, RATE // 10), 1)
+    ((given_s, heard),) = [(at / 10, one) for at, chunk in chunks for one in listener.feed(chunk) if one]
+    assert heard.result.name == name and heard.start_s == pytest.approx(6, abs=0.3) and given_s <= 9.6
+
+
+def test_short_words_add_up_but_not_for_a_stranger(gallery, voices):
+    name = voices.names[0]
+    words = np.split(voices.probe[name][4000:][:48000], 8)
+    assert gallery.identify(Audio(words[0], RATE)).status == "too_short"
+    heard = list(Listener(gallery).listen([conversation(words, gap_s=1)[0]]))
+    assert heard[0].result.status == "too_short" and {each.result.name for each in heard} == {None, name}
+    for length in (6000, 12000, 24000):
+        samples, _ = conversation([voices.probe[name], voices.stranger[4000:][:length]], gap_s=1)
+        assert [each.result.name for each in Listener(gallery).listen([samples])] == [name, None]
 
 
 def record(gallery, samples):

@@ -16,6 +16,7 @@ from encoding import encoded, written
 from voxsieve.audio import decode
 from voxsieve.audio.decode import open_audio, read, read_demo
 from voxsieve.audio.samples import RATE, to_mono
+from voxsieve.audio.sources import recordings_in
 from voxsieve.errors import AudioError
 
 pytestmark = pytest.mark.filterwarnings("error:.*truncated")
@@ -157,6 +158,15 @@ def test_part_of_a_file(samples, tmp_path, kind, subtype):
 def test_an_unreadable_file_names_the_cause(tmp_path, name, content, cause):
     with pytest.raises(AudioError, match=cause):
         read(written(tmp_path / name, content))
+
+
+def test_the_files_that_users_reported_give_their_speaker(demo_gallery, speech):
+    paths = recordings_in(speech.parent / "inputs")
+    if not paths:
+        pytest.skip("needs the reported files in ../shared/inputs")
+    for path in paths:
+        result = demo_gallery.identify(path, members_only=True)
+        assert (result.name, result.speech_s) == ("john", pytest.approx(3.1, abs=0.4)), path
 
 
 def test_a_missing_file_and_a_folder(tmp_path):

@@ -2,6 +2,8 @@ import base64
 import csv
 import re
 import shutil
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import numpy as np
@@ -149,3 +151,23 @@ def test_a_bad_option_gets_one_line_before_any_work(run, both, option):
     status, out, err = run("evaluate", *both, *option)
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert option[1] in err
+
+
+WITHOUT_UNIX = """import os, sys, numba, joblib, soundfile
+for module in ("fcntl", "grp", "pwd", "resource", "termios"):
+    sys.modules[module] = None
+real = os.open
+def refusing_folders(path, *rest, **named):
+    if os.path.isdir(path) and sys._getframe(1).f_globals["__name__"] != "shutil":
+        raise PermissionError(13, "Permission denied")
+    return real(path, *rest, **named)
+os.open = refusing_folders
+from voxsieve_train.cli import main
+sys.exit(main(sys.argv[1:]))"""
+
+
+def test_bulk_enrolment_needs_nothing_that_windows_lacks(demo_clips, tmp_path):
+    """A simulation. Libraries that choose their own back end are loaded first."""
+    words = ["enroll", demo_clips / "enroll", "--out", tmp_path / "staff"]
+    subprocess.run([sys.executable, "-c", WITHOUT_UNIX, *words], check=True)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["staff.bits", "staff.npz"]

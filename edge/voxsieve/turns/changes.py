@@ -17,8 +17,8 @@ from voxsieve.kernels.memory import zeros
 from voxsieve.model.model import Model
 from voxsieve.turns.track import Track
 
-VOICE = 0.28  # The square of a speaker's own vector, in those units.
-_MEMBER = 0.4  # The length of the part of it that a member's enrolment foretells.
+VOICE = 0.38  # The square of a speaker's own vector, in those units.
+_MEMBER = 0.45  # The length of the part of it that a member's enrolment foretells.
 _PAUSE_S = 0.3
 _LONGEST_STEPS = 64
 _NOISE_STEPS = 4

@@ -42,7 +42,9 @@ class MultichannelSegmenter:
         self._settled = candidates[0]  # Where the voice is taken to be, while no channel is clear.
         self._last: Segment | None = None
         # The newest samples, in a ring of int16 or else float32. Segmenters get them when they want them.
-        self._ring: NDArray[Any] = np.full((self._first.capacity if len(candidates) > 1 else 0, channels), 0, np.int16)
+        self._ring: NDArray[Any] = np.full(
+            (self._first.capacity if len(candidates) > 1 else 0, channels), 0, np.int16
+        )
         self._written = self._passed = 0
         self._due = self._first.wanted
 

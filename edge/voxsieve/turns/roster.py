@@ -13,8 +13,8 @@ from voxsieve.turns.clusters import Voices, cluster, fits_without_self
 from voxsieve.turns.track import Track
 
 _FIRST_COSTS, _SECOND_COSTS = (0.15, 0.0), (0.25, 0.05)  # Of a cut; see `changes.stretches`.
-_SURELY_SAME, _SAME = 0.65, 0.47  # Likenesses.
-_SAME_TO_NAME = 0.6  # Two groups can be given one name, but one group cannot be given two.
+_SURELY_SAME, _SAME = 0.8, 0.52  # Likenesses.
+_SAME_TO_NAME = 0.65  # Two groups can be given one name, but one group cannot be given two.
 _MOST_VOICES = 200  # Past this, the voices with the least speech are forgotten.
 _LIKELY = 0.5  # A confidence.
 
