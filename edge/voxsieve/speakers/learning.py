@@ -17,7 +17,6 @@ from voxsieve.speakers.voiceprint import Voiceprint
 MEMORY_S = 300.0  # All of a speaker's earlier speech weighs at most this much beside an addition.
 _FINE_LEVELS = 127
 _MOST_FRAMES = 2000
-_MOST_FRAME_WEIGHT = 2.0  # Neighbouring frames say nearly the same, so a scored one may stand for two.
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,13 +54,11 @@ class Lesson:
         return cls(model.templates_id, voiceprint, alignment if reduced else None)
 
     def learnt(self, model: Model) -> Voiceprint:
-        v, statistics = self.voiceprint, self.voiceprint.statistics
-        if a := self.alignment:
-            statistics = Statistics.of(
-                model.gmm, model.gmm.align(a.frames, model.match.best_gaussians, a.weights)
-            )
-        weight = np.clip(FRAMES_PER_S * v.speech_s / statistics.counts.sum(), 1, _MOST_FRAME_WEIGHT)
-        return replace(v, statistics=statistics * weight)
+        """Each frame that the query scored counts once, so a template is as smooth as its counts say."""
+        if (a := self.alignment) is None:
+            return self.voiceprint
+        alignment = model.gmm.align(a.frames, model.match.best_gaussians, a.weights)
+        return replace(self.voiceprint, statistics=Statistics.of(model.gmm, alignment))
 
 
 def extended(
