@@ -55,7 +55,7 @@ def main() -> None:
         folder = Path(name)
         gallery = ["--gallery", folder / "gallery.vox"]
         clip = ffmpeg(probes[0], "-t 4 -ar 16000", folder / "a.wav")
-        for words in (["enroll", "a", clip, clip], ["warm"]):
+        for words in (["enroll", "a", clip, clip], ["identify", clip]):  # These compile the kernels.
             subprocess.run([sys.executable, "-c", COMMAND, *words, *gallery], capture_output=True, check=True)
         row("`voxsieve identify a.wav`", COMMAND, "identify", clip, *gallery, runs=5)
         row(f"{len(probes)} Opus files of 4 s", READ, *probes, runs=3)
