@@ -1,9 +1,12 @@
 """Whether most of a long clip is the member's. A few seconds of theirs can carry the rest to a match."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
+from voxsieve.arrays import Floats
 from voxsieve.audio.samples import Audio
 from voxsieve.results import Result
 from voxsieve.search.index import Index
@@ -16,27 +19,41 @@ _PARTS, _PARTS_A_WINDOW = 12, 3
 _WINDOWS_S, _LEAST_SHARES = (0.5, 2.0), (0.3, 0.6)
 
 
-def checked(result: Result, index: Index, probe: Probe, audio: Audio, excerpt_s: float | None) -> Result:
-    """The same result, unless it is a match that rests on the lesser part of a long clip."""
-    speech_s, embedder = result.speech_s, probe.model.embedder
+def applies(probe: Probe, audio: Audio, excerpt_s: float | None) -> bool:
     abridged = excerpt_s is not None and audio.seconds > max(excerpt_s, _LONG_S)
-    if speech_s < (_LEAST_S if abridged else _LONG_S) or result.name is None or embedder is None:
-        return result
-    member = index.templates([index.slot_of(result.name)])[1]["embedding"][0]
-    outputs = probe.embedder_outputs
+    return (
+        probe.voiceprint.speech_s >= (_LEAST_S if abridged else _LONG_S) and probe.model.embedder is not None
+    )
+
+
+def holds(probe: Probe, members: Floats) -> NDArray[np.bool_]:
+    """For each of these enrolled embeddings, whether most of the speech is nearly as like it as the best."""
+    embedder, outputs = probe.model.embedder, probe.embedder_outputs
+    assert embedder
     ends = (np.arange(_PARTS + 1) * len(outputs) // _PARTS).tolist()
-    pooled = [embedder.pool(outputs[ends[at] : ends[at + 1]]) for at in range(_PARTS)]
-    cosines, weights = [], []
+    pooled = [embedder.pool(outputs[start:end]) for start, end in pairwise(ends)]
+    embeddings, weights = [], []
     for at in range(_PARTS - _PARTS_A_WINDOW + 1):
         window = pooled[at : at + _PARTS_A_WINDOW]
         counts, sums = (sum((part[kind] for part in window[1:]), window[0][kind]) for kind in (0, 1))
-        cosines.append(float(embedder.project(counts, sums)[0] @ member))
-        weights.append(float(counts.sum()))
-    # Windows of noise, in which the embedder finds little of a talker, count for little.
-    order = np.argsort(cosines)
-    below = np.cumsum(np.take(weights, order))
-    median = cosines[order[np.searchsorted(below, below[-1] / 2)]]
-    if median >= max(cosines) * np.interp(speech_s * _PARTS_A_WINDOW / _PARTS, _WINDOWS_S, _LEAST_SHARES):
+        embeddings.append(embedder.project(counts, sums)[0])
+        weights.append(counts.sum())  # A window of noise, with little of a talker in it, counts for little.
+    cosines = members @ np.transpose(embeddings)
+    least = np.interp(probe.voiceprint.speech_s * _PARTS_A_WINDOW / _PARTS, _WINDOWS_S, _LEAST_SHARES)
+    return (cosines >= least * cosines.max(axis=1, keepdims=True)) @ np.array(weights) > sum(weights) / 2
+
+
+def checked(result: Result, index: Index, probe: Probe, audio: Audio, excerpt_s: float | None) -> Result:
+    """The same result, unless it is a match that rests on the lesser part of a long clip."""
+    if result.name is None or not applies(probe, audio, excerpt_s):
         return result
+    if holds(probe, index.templates([index.slot_of(result.name)])[1]["embedding"])[0]:
+        return result
+    return withdrawn(result)
+
+
+def withdrawn(result: Result) -> Result:
     candidates = tuple(replace(candidate, confidence=0.0) for candidate in result.candidates)
-    return Result("unknown", None, candidates, speech_s, result.plan, "several_voices")
+    return replace(
+        result, status="unknown", name=None, candidates=candidates, reason="several_voices", lesson=None
+    )

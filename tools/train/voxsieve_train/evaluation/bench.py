@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voxsieve.arrays import Floats
 from voxsieve.audio.samples import Audio
@@ -15,7 +16,7 @@ from voxsieve.gallery.large_model import LargeModel, Referee
 from voxsieve.model.model import Model
 from voxsieve.options import QueryOptions
 from voxsieve.results import Result
-from voxsieve.search import query
+from voxsieve.search import majority, query
 from voxsieve.search.close_calls import Judge
 from voxsieve.search.decision import Verdict
 from voxsieve.search.index import Index, Speaker
@@ -31,6 +32,7 @@ class TimedProbe:
     probe: Probe
     effort: Effort
     cpu_s: float
+    mostly: NDArray[np.bool_]  # For each speaker, False where too little of a long clip is theirs for a name.
     heard: Floats | None = None  # By the large model. A query asks it only about a close call.
     heard_cpu_s: float = 0.0
 
@@ -76,7 +78,10 @@ class Bench:
             return None
         end = time.thread_time()
         heard = self.referee.heard(audio, self._options, start) if self.referee else None
-        return TimedProbe(probe, effort, end - start, heard, time.thread_time() - end)
+        heard_cpu_s, mostly = time.thread_time() - end, np.ones(self.index.size, bool)
+        if not self._options.members_only and majority.applies(probe, audio, effort.audio_s):
+            mostly = majority.holds(probe, self._templates[effort.order]["embedding"])
+        return TimedProbe(probe, effort, end - start, mostly, heard, heard_cpu_s)
 
     def second_opinion(self, analysed: TimedProbe) -> SecondOpinion | None:
         """The large model's, for any household."""
@@ -105,5 +110,7 @@ class Bench:
             start = time.thread_time()
             small = query.compare(self.index, analysed.probe, analysed.effort.shortlist)
             result = query.decide(verdict := self.reviewed(small, analysed), analysed.probe, self._options)
+            if result.name is not None and not analysed.mostly[self.index.slot_of(result.name)]:
+                result = majority.withdrawn(result)
             cpu_s = analysed.cpu_s + (verdict is not small) * analysed.heard_cpu_s
             return result, cpu_s + time.thread_time() - start

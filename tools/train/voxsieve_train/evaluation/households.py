@@ -54,6 +54,7 @@ class Compared:
     calibration: Calibration
     features: Floats
     similarities: Floats  # Of the bits.
+    mostly: NDArray[np.bool_]  # Those who may be named; see `voxsieve.search.majority`.
     second: SecondOpinion | None = None
 
     def answers(self, size: int, shortlist: int, options: QueryOptions) -> tuple[Indices, Floats]:
@@ -76,6 +77,10 @@ class Compared:
             for rank in range(rows.shape[1]):
                 close = second.judge.is_close(verdicts, *rule, rank)
                 accepted[close, rank] = accepted_then[judged.rankings == rows[:, rank, None]][close]
+        named, accepted = (
+            np.where(self.mostly[named], named, NOBODY),
+            accepted & self.mostly[verdicts.rankings],
+        )
         return named, accepted.sum(axis=1, dtype=np.float32) / np.float32(size)
 
 

@@ -85,7 +85,7 @@ def score(
         rescored, slots = np.full_like(similarities, -np.inf), index.shortlist(analysed.probe, shortlist)
         rescored[slots] = values[row, slots]
         ranks[row] = metrics.ranks(np.array([rescored, values[row], similarities]), truth[[row]])
-        compared = Compared(model.calibration, features, similarities, second)
+        compared = Compared(model.calibration, features, similarities, analysed.mostly, second)
         return [compared.answers(size, shortlist, options) for size in sizes]
 
     rows, counts = [], np.zeros((len(sizes), 5), np.intp)

@@ -76,7 +76,10 @@ def verify(
         for row, claimed, own in zip(rows, claims, features[:, None], strict=True):
             verdict = bench.reviewed(Verdict(model.calibration, [claimed], own, 1), analysed, claimed)
             name, (candidate,), _ = verdict.verify(claimed, options.stranger_rate)
-            scores[row], accepted[row] = candidate.score, name is not None
+            scores[row], accepted[row] = (
+                candidate.score,
+                name is not None and analysed.mostly[slot_of[claimed]],
+            )
 
     done = sorted(
         row for probe, _ in skipping_bad(fill, list(rows_of), "probes", jobs) for row in rows_of[probe]
