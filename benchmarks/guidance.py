@@ -4,7 +4,7 @@ python benchmarks/guidance.py SPEECH [--only refusals|confirm|calibrate]
 
 Refusals   Each speaker's probes, singly and in fours, are added to their enrolment; so are as many of another
            speaker's. A mixed first enrolment has three clips of the other speaker beside the own.
-Confirm    Every second probe of a member is confirmed, and the rest are asked. Strangers are all other probes.
+Confirm    Every second probe of a member is confirmed, and the rest are asked. All others are strangers.
            "One member" is the odd case in which only the first of each household confirms.
 Calibrate  With the probes of five strangers, joined; then with 4 s of a member in the middle of them.
 """
