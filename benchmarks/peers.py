@@ -9,6 +9,8 @@ nothing but NumPy at the top. What each environment needs:
     campplus      onnxruntime, kaldi-native-fbank; an ONNX file from (1, frames, 80) to (1, dimensions)
     resemblyzer   resemblyzer (with --no-deps), torch, librosa, webrtcvad-wheels, setuptools<80
     bob           bob.learn.em, scikit-learn<1.6
+
+The CAM++ file must end as its makers' does, without a ReLU after the last layer: one costs accuracy.
 """
 
 import argparse

@@ -26,6 +26,7 @@ RUNNABLE = (
     "README.md",
     "docs/commands.md",
     "docs/python.md",
+    "docs/fleets.md",
     "docs/diarize.md",
     "docs/budgets.md",
     "docs/training.md",
