@@ -5,21 +5,22 @@ python benchmarks/large_model.py SPEECH --campplus ONNX [--cache FILE]
 Every probe is put to each household of five. In the odd-member protocol each speaker of a set is enrolled
 alone, and beside four from another set; the set's other speakers are the strangers. `telephone` is part of
 `books`, with both sides through 300 to 3400 Hz.
-
-"CAM++ alone" scores by the cosine less half the other members' mean. Its one threshold admits at most 1.5%
-of strangers on every set, and is chosen on the probes that it is judged on, which favours it.
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from itertools import groupby, islice
 from operator import attrgetter
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
 import sets
+from peer_accuracy import LENGTHS, SETS
 from peers import EmbeddingCache
 from voxsieve import Audio, model_file
 from voxsieve.audio.samples import RATE, to_mono
@@ -34,8 +35,6 @@ from voxsieve_train.bulk import enrol
 from voxsieve_train.corpus import Held
 from voxsieve_train.evaluation.bench import Bench
 
-SETS = ("books", "rooms", "home", "studio", "digits", "phones", "words")
-LENGTHS = {"whole clips": 1e3, "commands of 1.5 s": 1.5}
 LENT = 40
 
 
@@ -66,11 +65,12 @@ class Trials:
         )
 
 
-def remembering(cache_path: Path | None) -> EmbeddingCache:
-    """From now on the runtime's large model embeds no clip twice."""
+@contextmanager
+def remembering(cache_path: Path | None) -> Iterator[EmbeddingCache]:
+    """Meanwhile the runtime's large model embeds no clip twice."""
     remembered, raw = EmbeddingCache(cache_path), large_runtime.Extractor.raw
-    large_runtime.Extractor.raw = lambda self, samples: remembered(samples, lambda: raw(self, samples))
-    return remembered
+    with patch.object(large_runtime.Extractor, "raw", lambda self, x: remembered(x, lambda: raw(self, x))):
+        yield remembered
 
 
 def clips(speech: Path, name: str, part: str) -> list[Held]:
@@ -151,26 +151,14 @@ def outcomes(model: Model, judge: Judge, trials: Trials, size: int, odd: bool = 
     return found | {"members asked": asked[member].mean(), "strangers asked": asked[~member].mean()}
 
 
-def alone(model: Model, trials: Trials) -> tuple[np.ndarray, np.ndarray]:
-    """In households of five, the scores of members' probes (-inf for a wrong name) and of strangers'."""
-    small, probe, member = trials.queries(model, 5)
-    cosines = large_runtime.unit(trials.heard[:, :-1]) @ large_runtime.unit(trials.centres[:, :-1]).T
-    cosines = cosines.ravel()[small.rankings]
-    best = np.where(trials.scored[probe], cosines.max(1) - (cosines.sum(1) - cosines.max(1)) / 8, -np.inf)
-    named = small.rankings[np.arange(len(best)), cosines.argmax(1)] % len(trials.centres)
-    return np.where(named == trials.truth[probe], best, -np.inf)[member], best[~member]
-
-
 ROWS = {
     "Named: without a large model": (5, "named without"),
     "with CAM++ on close calls": (5, "named close"),
     "with CAM++ on every clip": (5, "named all"),
-    "CAM++ alone": (5, "named alone"),
     "Strangers: with CAM++ on close calls": (5, "strangers close"),
     "a member alone": (1, "strangers close"),
     "the odd member beside four": ("odd", "strangers close"),
     "households of 20": (20, "strangers close"),
-    "CAM++ alone, households of 5": (5, "strangers alone"),
     "Asked: members' clips": (5, "members asked"),
     "strangers' clips": (5, "strangers asked"),
     "CPU time for members' clips, of CAM++'s": (5, "cpu"),
@@ -178,16 +166,12 @@ ROWS = {
 
 
 def report(model: Model, judge: Judge, found: dict) -> None:
-    scores = {key: alone(model, trials) for key, trials in found.items()}
-    threshold = max(np.quantile(strangers, 0.985) for key, (_, strangers) in scores.items() if key[0] in SETS)
     for length in LENGTHS:
         rows = defaultdict(list)
         for name in (*SETS, "telephone"):
             trials = found[name, length]
             by_size = {size: outcomes(model, judge, trials, size) for size in (1, 5, 20)}
             by_size["odd"] = outcomes(model, judge, trials, 5, odd=True)
-            shares = (np.mean(one > threshold) for one in scores[name, length])
-            by_size[5] |= dict(zip(("named alone", "strangers alone"), shares, strict=True))
             for label, (size, figure) in ROWS.items():
                 rows[label].append(100 * float(by_size[size][figure]))
         sets.header(f"%, {length}", (*SETS, "telephone"))
@@ -202,9 +186,9 @@ def main() -> None:
         "--cache", type=Path, help="keeps that model's embeddings and their times between runs"
     )
     args = parser.parse_args()
-    model, remembered = model_file.load(args.model), remembering(args.cache)
-    large = LargeModel.of_file(args.campplus)
-    report(model, Judge(large.scale), collect(args.speech, model, large, remembered))
+    with remembering(args.cache) as remembered:
+        model, large = model_file.load(args.model), LargeModel.of_file(args.campplus)
+        report(model, Judge(large.scale), collect(args.speech, model, large, remembered))
 
 
 if __name__ == "__main__":

@@ -1,32 +1,30 @@
 """Rank-1 and household accuracy of the peers that make embeddings.
 
-    python benchmarks/peer_accuracy.py SPEECH --campplus ONNX --peer-python PYTHON
+python benchmarks/peer_accuracy.py SPEECH --campplus ONNX --peer-python PYTHON [--cache FILE]
 
-SPEECH (or SPEECH/eval) holds SET/enroll/SPEAKER/CLIP and SET/probe/SPEAKER/CLIP at 16 kHz, mono. A set
-without an enrolment uses that of `books`. A score is the cosine between a probe and the mean of a
-speaker's enrolment embeddings.
-
-Households are the speakers in order of name, cut into fives; every probe of the set is put to each.
-A peer has one threshold: the lowest that admits at most 1.5% of strangers on every set. It is chosen
-on the probes that it is judged on, which favours the peer.
+A score is the cosine between a probe and the mean of a speaker's enrolment embeddings. In a household, half
+of the other members' mean cosine is taken from it. A peer has one threshold: the lowest that admits at most
+1.5% of strangers on every set. It is chosen on the probes that it is judged on, which favours the peer.
 """
 
 import argparse
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-import soundfile
 from numpy.typing import NDArray
 
-from peers import EMBEDDERS, RATE_HZ, Peer, Vector, add_peer_options, open_peers
+import sets
+from peers import EMBEDDERS, EmbeddingCache, Peer, Vector, add_peer_options, open_peers
+from voxsieve.audio.samples import to_mono
+from voxsieve.model.large import unit
+from voxsieve.speakers.kept_speech import loudest
 
-CROWD = ("books", "digits", "phones", "words")
-HOUSEHOLD_SIZE = 5
+SETS = ("books", "rooms", "home", "studio", "digits", "phones", "words")
+LENGTHS = {"whole clips": 1e3, "commands of 1.5 s": 1.5}
 STRANGER_RATE = 0.015
-
-Embeddings = dict[str, Vector]  # For each speaker, (clips, dimensions).
 
 
 @dataclass(frozen=True)
@@ -38,76 +36,63 @@ class Trials:
         return float(np.mean(self.scores.argmax(axis=1) == self.truth))
 
     def households(self) -> tuple[Vector, Vector]:
-        """The best score of each member's probe (-inf if the name is wrong), and of each stranger's."""
-        members, strangers = [], []
-        for first in range(0, self.scores.shape[1] - HOUSEHOLD_SIZE + 1, HOUSEHOLD_SIZE):
-            scores = self.scores[:, first : first + HOUSEHOLD_SIZE]
-            best, place = scores.max(axis=1), self.truth - first
-            member = (place >= 0) & (place < HOUSEHOLD_SIZE)
-            members.append(np.where(scores.argmax(axis=1) == place, best, -np.inf)[member])
-            strangers.append(best[~member])
-        return np.concatenate(members), np.concatenate(strangers)
+        """Of five: the score of each member's probe (-inf if the name is wrong), and of each stranger's."""
+        homes = np.arange(self.scores.shape[1] // 5 * 5).reshape(-1, 5)
+        scores, member = self.scores[:, homes], self.truth[:, None] // 5 == np.arange(len(homes))
+        best = scores.max(axis=2) - (scores.sum(axis=2) - scores.max(axis=2)) / 8
+        right = scores.argmax(axis=2) == self.truth[:, None] % 5
+        return np.where(right, best, -np.inf)[member], best[~member]
 
 
-def read(path: Path) -> Vector:
-    samples, rate_hz = soundfile.read(path, dtype="float32")
-    if rate_hz != RATE_HZ or samples.ndim != 1:
-        raise SystemExit(f"{path} is not 16 kHz mono")
-    return samples
+def threshold_of(trials: Iterable[Trials]) -> float:
+    return max(np.quantile(one.households()[1], 1 - STRANGER_RATE, method="inverted_cdf") for one in trials)
 
 
-@cache
-def embed_folder(peer: Peer, folder: Path) -> Embeddings:
-    return {
-        speaker.name: np.array([peer.embed(read(clip)) for clip in sorted(speaker.iterdir())])
-        for speaker in sorted(folder.iterdir())
-    }
+def scorer(
+    peer: Peer, speech: Path, cache_path: Path | None, most: int | None = None
+) -> Callable[..., Trials]:
+    """Gives the trials of a set, with probes cut to some seconds. `most` keeps only its first speakers."""
+    remembered = EmbeddingCache(cache_path if peer.name == "sherpa-onnx" else None)
+
+    def embedded(audio: object, seconds: float = 1e3) -> Vector:
+        samples = loudest(to_mono(audio), seconds)
+        return unit(remembered(samples, partial(peer.embed, samples)))
+
+    @cache
+    def trials(name: str, seconds: float = 1e3) -> Trials:
+        enrolled = sets.by_speaker(speech, name, "enroll")
+        names = sorted(enrolled)[:most]
+        means = unit(
+            np.array([np.mean([embedded(audio) for audio in enrolled[one]], axis=0) for one in names])
+        )
+        probes = [clip for clip in sets.clips(speech, name, "probe") if clip.speaker in names]
+        vectors = np.array([embedded(clip.read(), seconds) for clip in probes])
+        return Trials(vectors @ means.T, np.array([names.index(clip.speaker) for clip in probes]))
+
+    return trials
 
 
-def score(peer: Peer, sets: list[Path]) -> Trials:
-    """Enrol all of `sets` in one gallery and score all their probes."""
-    enrolled: Embeddings = {}
-    probes: Embeddings = {}
-    for folder in sets:
-        own = folder / "enroll"
-        enrolled |= embed_folder(peer, own if own.is_dir() else folder.parent / "books/enroll")
-        probes |= embed_folder(peer, folder / "probe")
-    names = sorted(enrolled)
-    means = np.array([enrolled[name].mean(axis=0) for name in names])
-    means /= np.linalg.norm(means, axis=1, keepdims=True)
-    truth = np.array([names.index(name) for name, clips in probes.items() for _ in clips])
-    return Trials(np.concatenate(list(probes.values())) @ means.T, truth)
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add_peer_options(parser)
+    parser.add_argument("--cache", type=Path, help="keeps CAM++'s embeddings and their times between runs")
 
 
-def report(peer: Peer, sets: dict[str, Path]) -> None:
-    trials = {name: score(peer, [folder]) for name, folder in sets.items()}
-    households = {name: each.households() for name, each in trials.items()}
-    threshold = max(
-        np.quantile(strangers, 1 - STRANGER_RATE, method="inverted_cdf")
-        for _, strangers in households.values()
-    )
-    if sets.keys() >= set(CROWD):
-        trials["crowd"] = score(peer, [sets[name] for name in CROWD])
-    print(f"\n{peer.name}: households of {HOUSEHOLD_SIZE} at a cosine above {threshold:.3f}\n")
-    print("| Set | Speakers | Probes | Rank-1 | Named | Strangers |\n|---|---|---|---|---|---|")
-    for name, each in trials.items():
-        probes, speakers = each.scores.shape
-        shares = [f"{np.mean(best > threshold):.1%}" for best in households.get(name, ())] or ["", ""]
-        print(f"| {name} | {speakers} | {probes} | {each.rank_1():.1%} | {' | '.join(shares)} |", flush=True)
+def report(name: str, trials: Callable[..., Trials]) -> None:
+    threshold = threshold_of(trials(one, seconds) for one in SETS for seconds in LENGTHS.values())
+    for length, seconds in LENGTHS.items():
+        sets.header(f"{name} above {threshold:.3f}, {length}, %", (*SETS, "crowd"))
+        sets.row("Rank-1", [100 * trials(one, seconds).rank_1() for one in (*SETS, "crowd")])
+        for side, label in enumerate(("Named", "Strangers")):
+            shares = [np.mean(trials(one, seconds).households()[side] > threshold) for one in SETS]
+            sets.row(label, [*(100 * float(share) for share in shares), ""])
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("speech", type=Path, metavar="SPEECH")
-    add_peer_options(parser)
+    add_options(parser := sets.parser(__doc__))
     args = parser.parse_args()
-    root = args.speech / "eval" if (args.speech / "eval").is_dir() else args.speech
-    sets = {probe.parent.name: probe.parent for probe in sorted(root.glob("*/probe"))}
-    if not sets:
-        parser.error(f"{root} holds no SET/probe folder")
     with open_peers(args, EMBEDDERS) as peers:
         for peer in peers.values():
-            report(peer, sets)
+            report(peer.name, scorer(peer, args.speech, args.cache))
 
 
 if __name__ == "__main__":

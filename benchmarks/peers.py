@@ -7,6 +7,7 @@ Samples are mono, 16 kHz, full scale at 1. This file is also the worker process,
 nothing but NumPy at the top. What each environment needs:
 
     campplus      onnxruntime, kaldi-native-fbank; an ONNX file from (1, frames, 80) to (1, dimensions)
+    sherpa-onnx   sherpa-onnx; the same file, with the metadata that it reads
     resemblyzer   resemblyzer (with --no-deps), torch, librosa, webrtcvad-wheels, setuptools<80
     bob           bob.learn.em, scikit-learn<1.6
 
@@ -30,7 +31,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 RATE_HZ = 16000
-EMBEDDERS = ("campplus", "resemblyzer")
+EMBEDDERS = ("sherpa-onnx", "resemblyzer")
+TIMED = ("campplus", "resemblyzer", "bob")
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 
 Vector = NDArray[np.float32]
@@ -60,6 +62,23 @@ def campplus(onnx: str | Path | None = None) -> Stages:
         return frames - frames.mean(axis=0)
 
     return {"features": features, "network": lambda x: session.run(None, {input_name: x[None]})[0][0]}
+
+
+def sherpa(onnx: str | Path | None = None) -> Stages:
+    """CAM++ as its users run it, with sherpa-onnx's own features."""
+    if onnx is None:
+        raise FileNotFoundError("no ONNX file was given")
+    import sherpa_onnx
+
+    settings = sherpa_onnx.SpeakerEmbeddingExtractorConfig(model=str(onnx), num_threads=1)
+    extractor = sherpa_onnx.SpeakerEmbeddingExtractor(settings)
+
+    def features(samples: Vector) -> Any:
+        (stream := extractor.create_stream()).accept_waveform(RATE_HZ, samples)
+        stream.input_finished()
+        return stream
+
+    return {"features": features, "network": extractor.compute}
 
 
 def resemblyzer() -> Stages:
@@ -92,7 +111,12 @@ def bob(gaussians: int = 256, features: int = 48, shortlist: int = 15) -> Stages
     return {"statistics": statistics, "shortlist": lambda x: [s.log_likelihood(x).mean() for s in speakers]}
 
 
-_BUILDERS: dict[str, Callable[..., Stages]] = {"campplus": campplus, "resemblyzer": resemblyzer, "bob": bob}
+_BUILDERS: dict[str, Callable[..., Stages]] = {
+    "campplus": campplus,
+    "sherpa-onnx": sherpa,
+    "resemblyzer": resemblyzer,
+    "bob": bob,
+}
 
 
 def run_stages(stages: Stages, samples: Vector) -> tuple[Any, dict[str, float]]:
@@ -155,7 +179,7 @@ class Peer:
             raise
 
     def embed(self, samples: Vector) -> Vector:
-        """The clip's embedding, of unit length. Only the `EMBEDDERS` have a meaningful one."""
+        """The clip's embedding, of unit length. That of `bob` means nothing."""
         embedding = np.array(self._run(samples)[0], np.float32)
         return embedding / np.linalg.norm(embedding)
 
@@ -205,10 +229,11 @@ def add_peer_options(parser: argparse.ArgumentParser) -> None:
 
 
 @contextmanager
-def open_peers(args: argparse.Namespace, names: Sequence[str] = (*_BUILDERS,)) -> Iterator[dict[str, Peer]]:
+def open_peers(args: argparse.Namespace, names: Sequence[str] = TIMED) -> Iterator[dict[str, Peer]]:
     """The peers among `names` that start, by name. The others are reported on standard error."""
     options: dict[str, dict[str, Any]] = {
         "campplus": {"python": args.peer_python, "onnx": args.campplus},
+        "sherpa-onnx": {"python": args.peer_python, "onnx": args.campplus},
         "resemblyzer": {"python": args.peer_python},
         "bob": {"python": args.bob_python},
     }
