@@ -13,7 +13,7 @@ KEPT_S = 60.0
 PIECE_S = 10.0
 _EDGE_FRAMES = FRAMES_PER_S * 2 // 5  # Of a long pause, this much stays on each side.
 _QUIETEST_PEAK = 1 / 32
-_COMPRESSION = 0.9  # Opus at about 31 kbit/s.
+_OPUS = {"b": "32000", "compression_level": "5"}
 
 Piece = TypeVar("Piece")
 
@@ -63,9 +63,14 @@ def joined(earlier: Sequence[bytes], added: Sequence[bytes]) -> list[bytes]:
 
 
 def compressed(piece: Floats) -> bytes:
-    import soundfile
+    """As Ogg Opus. The encoder in soundfile takes 15 times as long."""
+    import av
 
-    soundfile.write(file := io.BytesIO(), piece, RATE, "OPUS", format="OGG", compression_level=_COMPRESSION)
+    frame = av.AudioFrame.from_ndarray(np.array(piece[None], np.float32), "flt", "mono")
+    frame.sample_rate, frame.pts = RATE, 0
+    with av.open(file := io.BytesIO(), "w", "ogg") as container:
+        stream = container.add_stream("libopus", RATE, dict(_OPUS), layout="mono")
+        container.mux([*stream.encode(frame), *stream.encode()])
     return file.getvalue()
 
 
