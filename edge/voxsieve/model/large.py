@@ -1,6 +1,7 @@
 """A large speaker model in a file of the user's, run by sherpa-onnx. That is imported at first need."""
 
 import hashlib
+import os
 import subprocess
 import sys
 from functools import lru_cache
@@ -71,8 +72,12 @@ def require_runtime() -> None:
 def try_out(path: Path) -> None:
     """Run a new file in another process first: sherpa-onnx ends the one in which it meets a bad file."""
     require_runtime()
+    command, environment = (
+        [sys.executable, "-P", "-c", _TRIAL, str(path)],
+        {"PYTHONPATH": os.pathsep.join(sys.path)},
+    )
     trial = subprocess.run(
-        [sys.executable, "-c", _TRIAL, path], stdin=subprocess.DEVNULL, capture_output=True
+        command, stdin=subprocess.DEVNULL, capture_output=True, env=os.environ | environment
     )
     if trial.returncode:
         cause = " ".join(trial.stderr.decode(errors="replace").strip().splitlines()[-1:])[-200:]
