@@ -83,8 +83,8 @@ def printable(text: str) -> str:
 
 
 def note(text: str) -> None:
-    """Print one line on standard error."""
-    print(printable(text), file=sys.stderr, flush=True)
+    """Print one line on standard error, in one write, so that no other thread's line cuts into it."""
+    print(printable(text) + "\n", end="", file=sys.stderr, flush=True)
 
 
 def progress_line() -> "tqdm[NoReturn]":
