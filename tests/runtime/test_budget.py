@@ -26,7 +26,7 @@ def made_up_ms(effort, steps, cold=True):
 def made_up_costs(effort):
     def curves(cold):
         before, between, after = np.transpose([made_up_ms(effort, steps, cold) for steps in costs.STEPS])
-        return costs.Curves(before + between + after, before, between + after, after)
+        return costs.Curves(before + between + after, before, between + after, after, np.zeros(len(after)))
 
     return costs.Costs(curves(True), curves(False))
 
@@ -62,6 +62,15 @@ def test_every_plan_fits_cold_and_frames_go_before_order(seconds):
     assert (first.order, first.shortlist) == (64, 8)
     assert (last.order, last.shortlist, last.decimation.step) == (256, 15, 1)
     assert last.audio_s >= seconds
+
+
+def test_a_long_clip_keeps_time_for_the_check_on_its_majority():
+    def dear(effort):
+        return costs.Costs(*(c._replace(majority=[0.2] * len(costs.STEPS)) for c in made_up_costs(effort)))
+
+    plans, options = planner.Planner(256, lambda audio: dear), QueryOptions(budget_ms=0.7)
+    assert plans.effort(options, silence(4)) == planned(0.7, 4)
+    assert plans.effort(options, silence(60)).speech_frames <= planned(0.7, 60).speech_frames - 3 * 36
 
 
 def test_only_a_query_right_after_another_counts_on_warm_caches(clock):

@@ -25,6 +25,14 @@ class Curves(NamedTuple):
     before_speech: Sequence[float]  # Until speech has been detected.
     after_speech: Sequence[float]
     after_embedder: Sequence[float]
+    majority: Sequence[float]  # The check on a match in a long clip. The others leave it out.
+
+    def with_majority(self) -> "Curves":
+        whole, speech, embedder = (
+            [ms + more for ms, more in zip(curve, self.majority, strict=True)]
+            for curve in (self.whole, self.after_speech, self.after_embedder)
+        )
+        return self._replace(whole=whole, after_speech=speech, after_embedder=embedder)
 
 
 class Costs(NamedTuple):

@@ -17,6 +17,7 @@ from voxsieve.frontend.decimation import Decimation, parse
 from voxsieve.laps import UNHURRIED, Pace
 from voxsieve.options import SHORTLIST, QueryOptions
 from voxsieve.search.index import FEWEST_FRAMES
+from voxsieve.search.majority import LONG_S
 from voxsieve.search.query import Effort
 from voxsieve.speakers.lower_order import MIN_ORDER
 
@@ -55,7 +56,8 @@ class _Choice(NamedTuple):
 class Schedule:
     """What a budget in milliseconds buys. That depends on a recording's length, and on the CPU's caches."""
 
-    def __init__(self, options: QueryOptions, order: int, costs: CostsOf) -> None:
+    def __init__(self, options: QueryOptions, order: int, costs: CostsOf, long: bool) -> None:
+        """`long` clips may need the check that most of their speech is the member's."""
         assert options.budget_ms is not None
         allowed_ms, self.quickest_ms = _PLANNED * options.budget_ms, math.inf
         self._cold: list[_Choice] = []
@@ -64,6 +66,7 @@ class Schedule:
             measured = costs(effort)
             self.quickest_ms = min(self.quickest_ms, measured.warm.whole[0])
             for choices, curves in zip((self._cold, self._warm), measured, strict=True):
+                curves = curves.with_majority() if long else curves
                 if allowed_ms >= curves.whole[0] or rung is _RUNGS[-1]:
                     steps = steps_within(allowed_ms, curves.whole)
                     choices.append(_Choice(with_steps(effort, steps), curves, rung.worth_s))
@@ -101,11 +104,12 @@ class Planner:
     def begin(self, options: QueryOptions, audio: Audio) -> tuple[Effort, Pace]:
         if options.budget_ms is None:
             return untimed(options, self._order), UNHURRIED
-        started_s, key, seconds = time.thread_time(), (options, audio.form), audio.seconds
+        started_s, seconds = time.thread_time(), audio.seconds
+        key = options, audio.form, (long := seconds > LONG_S)
         if (schedule := self._schedules.get(key)) is None:
             if len(self._schedules) >= _MOST_PLANS:
                 self.forget()
-            self._schedules[key] = schedule = Schedule(options, self._order, self._costs_of(audio))
+            self._schedules[key] = schedule = Schedule(options, self._order, self._costs_of(audio), long)
             started_s = time.thread_time()
         # Nothing can have emptied the caches in less time than the quickest query takes.
         warm = 1000 * (time.monotonic() - self._ended_s) < schedule.quickest_ms

@@ -16,14 +16,16 @@ from platformdirs import user_cache_path
 from voxsieve import __version__
 from voxsieve.audio.decode import read_demo
 from voxsieve.audio.samples import RATE, Audio
-from voxsieve.budget.costs import STEPS, Costs, Curves
+from voxsieve.budget.costs import STEP_FRAMES, STEPS, Costs, Curves
 from voxsieve.budget.planner import with_steps
 from voxsieve.errors import WriteError
 from voxsieve.kernels.jit import CPU_NAME
 from voxsieve.laps import Pace
-from voxsieve.search import query
+from voxsieve.search import majority, query
+from voxsieve.search.decision import Verdict
 from voxsieve.search.index import Index
 from voxsieve.search.query import Effort
+from voxsieve.search.rescoring import Probe
 from voxsieve.storage.atomic import replacing
 from voxsieve_models import DEMO
 
@@ -121,19 +123,25 @@ class Profile:
             if cold and warm:
                 runs.append((cold, warm))
         # The first run may have compiled a kernel. A clock with coarse ticks must not give 0.
-        return np.maximum(np.median(runs[1:] or runs or np.zeros((1, 2, 4)), axis=0), 1e-3)
+        return np.maximum(np.median(runs[1:] or runs or np.zeros((1, 2, len(Curves._fields))), axis=0), 1e-3)
 
     def _timed(self, audio: Audio, effort: Effort) -> list[float] | None:
         index = self._index
         if index.size > index.templates.capacity:
             index.templates.clear()
         marks = _Marks()
-        result, end_s = query.answer(index.model, audio, self._opened, effort, pace=marks), time.thread_time()
-        if not result.plan:
+        compared: list[tuple[Verdict, Probe]] = []
+        query.answer(index.model, audio, self._opened, effort, pace=marks, compared=compared)
+        marks.times_s.append(time.thread_time())
+        if not compared:
             return None
-        before, between, after = (1000 * np.diff([*marks.times_s, end_s])).tolist()
+        probe = compared[0][1]
+        # The check begins at 2 s of speech, between two of the points, so it counts from the lower one on.
+        if index.model.embedder and marks.frames > 3 * STEP_FRAMES:
+            majority.holds(probe, probe.voiceprint.embedding[None])
+        before, between, after, check = (1000 * np.diff([*marks.times_s, time.thread_time()])).tolist()
         between *= (effort.speech_frames or 0) / marks.frames  # Pauses in the sample leave it short.
-        return [before + between + after, before, between + after, after]
+        return [before + between + after, before, between + after, after, check]
 
 
 def size_class(index: Index) -> tuple[int, bool]:

@@ -1,7 +1,6 @@
 """Whether most of a long clip is the member's. A few seconds of theirs can carry the rest to a match."""
 
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +11,7 @@ from voxsieve.results import Result
 from voxsieve.search.index import Index
 from voxsieve.search.rescoring import Probe
 
-_LONG_S = 5.0  # Of speech; or of the whole clip, where a budget took only an excerpt.
+LONG_S = 5.0  # Of speech; or of the whole clip, where a budget took only an excerpt.
 _LEAST_S = 2.0  # Of such an excerpt.
 _PARTS, _PARTS_A_WINDOW = 12, 3
 # The median window must have this share of the best one's cosine. Shorter windows vary more by chance.
@@ -20,9 +19,9 @@ _WINDOWS_S, _LEAST_SHARES = (0.5, 2.0), (0.3, 0.6)
 
 
 def applies(probe: Probe, audio: Audio, excerpt_s: float | None) -> bool:
-    abridged = excerpt_s is not None and audio.seconds > max(excerpt_s, _LONG_S)
+    abridged = excerpt_s is not None and audio.seconds > max(excerpt_s, LONG_S)
     return (
-        probe.voiceprint.speech_s >= (_LEAST_S if abridged else _LONG_S) and probe.model.embedder is not None
+        probe.voiceprint.speech_s >= (_LEAST_S if abridged else LONG_S) and probe.model.embedder is not None
     )
 
 
@@ -31,11 +30,9 @@ def holds(probe: Probe, members: Floats) -> NDArray[np.bool_]:
     embedder, outputs = probe.model.embedder, probe.embedder_outputs
     assert embedder
     ends = (np.arange(_PARTS + 1) * len(outputs) // _PARTS).tolist()
-    pooled = [embedder.pool(outputs[start:end]) for start, end in pairwise(ends)]
     embeddings, weights = [], []
-    for at in range(_PARTS - _PARTS_A_WINDOW + 1):
-        window = pooled[at : at + _PARTS_A_WINDOW]
-        counts, sums = (sum((part[kind] for part in window[1:]), window[0][kind]) for kind in (0, 1))
+    for start, end in zip(ends, ends[_PARTS_A_WINDOW:], strict=False):
+        counts, sums, _ = embedder.pool(outputs[start:end])
         embeddings.append(embedder.project(counts, sums)[0])
         weights.append(counts.sum())  # A window of noise, with little of a talker in it, counts for little.
     cosines = members @ np.transpose(embeddings)
