@@ -15,6 +15,7 @@ from voxsieve.live.listener import Listener
 from voxsieve.live.recorder import Recorder
 from voxsieve.live.utterance import Utterance
 from voxsieve.results import Enrolment, Result
+from voxsieve.turns import DEFAULT_PAUSE_S
 from voxsieve_bridge import jobs, locks, payloads
 from voxsieve_bridge.errors import BoardBusyError, ChangesRefusedError, NoJobError, ProtocolError
 from voxsieve_bridge.names import enrollable, enrolled
@@ -24,6 +25,7 @@ from voxsieve_bridge.protocol import CONFIRMABLE, LONG_FORM, Command, Request, S
 _CHANGES = {Command.REMOVE, Command.CONFIRM, Command.UNDO, Command.RENAME}  # Those that need no job.
 _READS = {Command.INFO, Command.LIST, Command.IDENTIFY, Command.VERIFY, Command.ENROLL}
 _LOCK_WAIT_S = 0.5
+_QUERY_PAUSE_S = 1.0  # A query has only one utterance, which should not end after its first word.
 
 
 class Inputs(Protocol):
@@ -125,7 +127,7 @@ class Handlers:
         if not len(self._gallery):
             raise EmptyGalleryError("nobody is enrolled on the board")
         if start.source == Source.MICROPHONE:
-            self._job = jobs.MicrophoneQuery(*self._listen(name, start.flags))
+            self._job = jobs.MicrophoneQuery(*self._listen(name, start.flags, _QUERY_PAUSE_S))
         else:
             ask = self._gallery.identify if name is None else partial(self._gallery.verify, name)
             self._job = jobs.HostQuery(start, self._gallery, partial(ask, **self._query_options(start.flags)))
@@ -137,12 +139,18 @@ class Handlers:
         self.cancel()
         self._latest = None
         flags = payloads.checked_flags(int.from_bytes(payload[:1]), MEMBERS_ONLY)
-        self._job = jobs.Subscription(*self._listen(None, flags))
+        self._job = jobs.Subscription(*self._listen(None, flags, DEFAULT_PAUSE_S))
 
-    def _listen(self, name: str | None, flags: int) -> tuple[jobs.Input, Listener]:
+    def _listen(self, name: str | None, flags: int, pause_s: float) -> tuple[jobs.Input, Listener]:
         microphone, options = self._inputs.open(), self._query_options(flags)
         return microphone, Listener(
-            self._gallery, microphone.rate, microphone.channels, verify=name, channel=self._channel, **options
+            self._gallery,
+            microphone.rate,
+            microphone.channels,
+            pause_s=pause_s,
+            verify=name,
+            channel=self._channel,
+            **options,
         )
 
     def _enroll(self, payload: bytes) -> None:

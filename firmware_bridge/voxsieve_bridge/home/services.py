@@ -8,11 +8,9 @@ from contextlib import ExitStack, closing, contextmanager
 from threading import Event
 from typing import TYPE_CHECKING, Any
 
-from voxsieve import Audio, Gallery
+from voxsieve import Audio, Gallery, Listener
 from voxsieve.commands.console import note
 from voxsieve.errors import VoxsieveError
-from voxsieve.live.utterance import MicrophoneError
-from voxsieve.turns.multichannel import MultichannelSegmenter
 from voxsieve_bridge import systemd
 from voxsieve_bridge.home.discovery import Device
 from voxsieve_bridge.home.household import Household
@@ -57,14 +55,17 @@ async def serve_wyoming(proxy: Proxy, address: Address) -> None:
 
 
 def serve_microphone(home: Household, inputs: "Inputs", stop: Event, channel: int | None = None) -> None:
-    """Announce each utterance until `stop` is set, and wait for a microphone that goes away."""
+    """Announce each utterance until `stop` is set, and wait for a microphone or gallery that goes away."""
     assert home.broker
     systemd.tell_ready()
     fault = None
     while not stop.is_set():
         try:
             with closing(inputs.open()) as microphone:
-                segmenter = MultichannelSegmenter(microphone.rate, microphone.channels, channel=channel)
+                # A listener's turns, but not its results: an enrolment needs their audio.
+                segmenter = Listener(
+                    home.gallery, microphone.rate, microphone.channels, channel=channel
+                ).segmenter
                 while not stop.is_set():
                     time.sleep(_TICK_S)
                     if len(chunk := microphone.read()) and fault != "":
@@ -74,7 +75,7 @@ def serve_microphone(home: Household, inputs: "Inputs", stop: Event, channel: in
                     for segment in segmenter.feed(chunk):
                         if _announce(home, segment.audio):
                             segmenter.settle(segment.channel)
-        except MicrophoneError as error:
+        except VoxsieveError as error:
             if fault != str(error):
                 note(fault := str(error))
                 home.broker.set_available(False)
