@@ -3,12 +3,13 @@
     scripts/aarch64.sh ARM onnxruntime
     python benchmarks/instructions.py ARM --clip FILE [--campplus ONNX] [--gallery FILE]
 
-A call goes from samples in memory to the result: CAM++ with its features, or `Gallery.identify`.
+A call goes from samples in memory to the result: CAM++ with its features, or `Gallery.identify`, whose
+stages are then counted in a second call.
 Instructions are not time: the count knows nothing of caches, or of how long an instruction takes.
 
 Needs gcc, and the dynamically linked qemu-aarch64 of Debian 12's qemu-user (the static one loads no
 plugin). The plugin prints its running total whenever the guest calls getppid, and this file, run
-again inside the emulator, calls that between one call and the next.
+again inside the emulator, calls that at each mark, after printing the mark's name.
 """
 
 import argparse
@@ -17,6 +18,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
@@ -54,44 +56,60 @@ int qemu_plugin_install(uint64_t id, void *info, int argc, char **argv) {
 """
 
 
-def load(subject: str, args: argparse.Namespace) -> Callable[[Vector], object]:
+def mark(name: str) -> None:
+    os.write(2, f"mark {name}: ".encode())
+    os.getppid()
+
+
+def load(subject: str, args: argparse.Namespace) -> Callable[[Vector], None]:
+    """A call that marks its start and its end."""
     if subject == "campplus":
         stages = campplus(args.campplus)
-        return lambda samples: run_stages(stages, samples)
-    import voxsieve
 
-    gallery = voxsieve.Gallery(args.gallery)
-    return lambda samples: gallery.identify(voxsieve.Audio(samples, RATE_HZ))
+        def theirs(samples: Vector) -> None:
+            mark("start")
+            run_stages(stages, samples)
+            mark("whole")
+
+        return theirs
+    from voxsieve import Audio, Gallery
+    from voxsieve.options import QueryOptions
+
+    gallery = Gallery(args.gallery)
+
+    def ours(samples: Vector) -> None:
+        mark("start")
+        gallery.identify(Audio(samples, RATE_HZ))
+        mark("whole")
+        gallery._engine().answer(Audio(samples, RATE_HZ), QueryOptions(), None, mark)
+
+    return ours
 
 
 def run_guest(args: argparse.Namespace) -> None:
-    """Inside the emulator: warm up, then make the counted calls between marks."""
+    """Inside the emulator. Only the last call counts."""
     call = load(args.guest, args)
     recorded, rate_hz = soundfile.read(args.clip, dtype="float32", always_2d=True)
     samples = soxr.resample(recorded.mean(axis=1), rate_hz, RATE_HZ)
-    for _ in range(WARM_UP_CALLS):
+    for _ in range(WARM_UP_CALLS + 1):
         call(samples)
-    os.getppid()
-    for _ in range(args.calls):
-        call(samples)
-        os.getppid()
 
 
-def count(python: Path, plugin: Path, subject: str, calls: int) -> list[int]:
-    """The instructions of each counted call."""
+def count(python: Path, plugin: Path, subject: str) -> Counter[str]:
+    """The instructions before each mark."""
+    command, environment = [python, __file__, *sys.argv[1:], "--guest", subject], os.environ | ONE_THREAD
+    if subject == "voxsieve":  # Compile the kernels without the plugin, which slows the emulator.
+        subprocess.run(command, env=environment, stderr=subprocess.DEVNULL)
     settings = {"QEMU": "qemu-aarch64", "QEMU_PLUGIN": str(plugin), "PYTHONHASHSEED": "0"}
-    guest = subprocess.run(
-        [python, __file__, *sys.argv[1:], "--guest", subject],
-        env=os.environ | ONE_THREAD | settings,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
+    guest = subprocess.run(command, env=environment | settings, stderr=subprocess.PIPE, text=True)
     if guest.returncode:
         raise SystemExit(f"{guest.stderr}{subject} failed under {python}")
-    marks = [int(mark) for mark in re.findall(r"instructions so far: (\d+)", guest.stderr)]
-    if len(marks) != calls + 1:
-        raise SystemExit(f"expected {calls + 1} marks from the plugin, but got {len(marks)}")
-    return [after - before for before, after in pairwise(marks)]
+    last_call = guest.stderr[guest.stderr.rindex("mark start") :]
+    marks = re.findall(r"mark ([^:]+): instructions so far: (\d+)", last_call)
+    counts: Counter[str] = Counter()
+    for (_, before), (name, after) in pairwise(marks):
+        counts[name] += int(after) - int(before)
+    return counts
 
 
 def main() -> None:
@@ -100,7 +118,7 @@ def main() -> None:
     parser.add_argument("--clip", type=Path, required=True, metavar="FILE", help="the query")
     parser.add_argument("--campplus", type=Path, metavar="ONNX", help="count CAM++")
     parser.add_argument("--gallery", type=Path, metavar="FILE", help="count voxsieve on this gallery")
-    parser.add_argument("--calls", type=int, default=1, metavar="N", help="calls to count (default: 1)")
+    parser.add_argument("--cores", nargs="+", choices=CORES, default=CORES)
     parser.add_argument("--guest", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.guest:
@@ -114,9 +132,10 @@ def main() -> None:
         build = ["gcc", "-O2", "-shared", "-fPIC", "-x", "c", "-", "-o", str(plugin)]
         subprocess.run(build, input=PLUGIN, text=True, check=True)
         for subject in subjects:
-            for core in CORES:
-                counts = count(args.emulator.resolve() / f"python-{core}", plugin, subject, args.calls)
-                print(f"{subject} on Cortex-{core.upper()}:", *(f"{n:,}" for n in counts), flush=True)
+            for core in args.cores:
+                counts = count(args.emulator.resolve() / f"python-{core}", plugin, subject)
+                millions = ", ".join(f"{name} {n / 1e6:.2f}" for name, n in counts.items())
+                print(f"{subject} on Cortex-{core.upper()}, in millions: {millions}", flush=True)
 
 
 if __name__ == "__main__":

@@ -15,19 +15,18 @@ from voxsieve import model_file
 from voxsieve_train.bulk import enrol
 
 VECTOR_INSTRUCTIONS = """import re, sys
-from voxsieve.model import nap
-from voxsieve.model import gmm
-from voxsieve.kernels import linalg
 from voxsieve import model_file
-from voxsieve.search import prescreen
-from voxsieve.search import llr
 from voxsieve.frontend import spectrum
 from voxsieve.gallery import warm_up
+from voxsieve.kernels import linalg
+from voxsieve.model import convolution, gmm, nap
+from voxsieve.search import llr, prescreen
 warm_up.warm(model_file.load(sys.argv[1]))
-for kernel in (spectrum._powers, gmm._align, llr._llr, linalg.project, nap.inner_products,
-               prescreen._similarities, prescreen._nearest_codes):
+for kernel in (spectrum._powers, convolution._convolved, gmm._align, llr._llr, linalg.project,
+               nap.inner_products, prescreen._similarities, prescreen._nearest_codes):
     code = next(iter(kernel.inspect_asm().values()))
-    counts = {name: len(re.findall(name + r"\\s+v\\d+\\.(?:4s|16b)", code)) for name in ("fmla", "cnt")}
+    names = "fmla", "smlal", "cnt"
+    counts = {name: len(re.findall(name + r"\\s+v\\d+\\.(?:4s|16b)", code)) for name in names}
     print(kernel.__name__, counts)
 """
 

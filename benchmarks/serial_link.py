@@ -1,13 +1,15 @@
 """Measures the serial link: time on a simulated line, and what each codec costs in accuracy.
 
-python benchmarks/serial_link.py time SET       SET holds enroll/ and probe/
-python benchmarks/serial_link.py codecs SET
+python benchmarks/serial_link.py SPEECH time
+python benchmarks/serial_link.py SPEECH codecs
+
+The gallery holds the speakers of `books`.
 """
 
-import argparse
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,13 +17,14 @@ from pathlib import Path
 
 import numpy as np
 
-from streaming import enrolled, probes, right
-from voxsieve import Audio, Gallery
+import sets
+from voxsieve import Audio, Gallery, model_file
 from voxsieve.audio.samples import RATE
 from voxsieve_bridge import Client
 from voxsieve_bridge.codec import Decoder, encode
 from voxsieve_bridge.protocol import CODECS
 from voxsieve_bridge.simulation import SimulatedLine
+from voxsieve_train.bulk import enrol
 
 BRIDGE = str(Path(sys.executable).parent / "voxsieve-bridge")
 LINES = [  # Baud, codec, latency each way in seconds, share of faulty frames.
@@ -56,10 +59,10 @@ def _median_s(call: Callable[[], object], runs: int) -> float:
     return statistics.median(once() for _ in range(runs))
 
 
-def timing(gallery: Gallery, path: Path, corpus: Path) -> None:
+def timing(gallery: Gallery, path: Path, speech: Path) -> None:
     """From the call, which is before the first byte, to the result with its candidates."""
-    file = min((corpus / "probe").glob("*/*"))
-    audio = Audio(np.resize(probes(corpus)[0][1], 4 * RATE), RATE)
+    file = min(speech.glob("eval/books/probe/*/*"))
+    audio = Audio(np.resize(sets.clips(speech, "books", "probe")[0].read().samples, 4 * RATE), RATE)
     print("| Baud | Codec | Latency | Faulty frames | A 4 s clip, median of 3 |")
     for baud, codec, latency_s, fault_rate in LINES:
         line = SimulatedLine(baud=baud, latency_s=latency_s, fault_rate=fault_rate)
@@ -77,9 +80,9 @@ def timing(gallery: Gallery, path: Path, corpus: Path) -> None:
             print(f"voxsieve-bridge {arguments[0]}, the whole process: {seconds:.2f} s")
 
 
-def codecs(gallery: Gallery, path: Path, corpus: Path) -> None:
+def codecs(gallery: Gallery, path: Path, speech: Path) -> None:
     """The speakers are enrolled from files, and the probes pass through the codec."""
-    labelled = probes(corpus)
+    labelled = [(clip.speaker, clip.read().samples) for clip in sets.clips(speech, "books", "probe")]
     print("| Probes | Rank-1 | Named |")
     for codec in ("as files", *CODECS):
         results = []
@@ -92,19 +95,22 @@ def codecs(gallery: Gallery, path: Path, corpus: Path) -> None:
             else:
                 audio = Audio(samples, RATE)
             result = gallery.identify(audio)
-            results.append((right(result, name), result.name == name))
+            results.append(([each.name for each in result.candidates[:1]] == [name], result.name == name))
         rank_1, named = np.mean(results, axis=0)
         print(f"| {codec} | {rank_1:.1%} | {named:.1%} |")
 
 
 def main() -> None:
     measures = {"time": timing, "codecs": codecs}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = sets.parser(__doc__)
     parser.add_argument("measure", choices=measures)
-    parser.add_argument("set", type=Path)
     args = parser.parse_args()
-    with enrolled(args.set) as (gallery, path):
-        measures[args.measure](gallery, path, args.set)
+    speakers = enrol(model_file.load(args.model), sets.clips(args.speech, "books", "enroll"), 1)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        sets.gallery_of(Path(folder, "books.vox"), model_file.content_of(args.model), speakers) as gallery,
+    ):
+        measures[args.measure](gallery, gallery.path, args.speech)
 
 
 if __name__ == "__main__":

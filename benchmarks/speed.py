@@ -19,7 +19,9 @@ from peers import add_peer_options, open_peers
 from voxsieve import Audio, Gallery, model_file
 from voxsieve.audio.samples import RATE
 from voxsieve.budget.bench import Stopwatch
+from voxsieve.budget.profile import CacheFlusher
 from voxsieve_train.bulk import enrol
+from voxsieve_train.calibration.conditions import COMMAND_S, loudest
 
 BARE_NUMBA = """import numba, numpy
 @numba.njit(cache=True)
@@ -27,22 +29,32 @@ def total(values):
     return values.sum()
 total(numpy.ones(3))
 """
+# Runs a command in this process, and prints its peak memory. Users of the runtime alone have no SciPy.
+MEASURED = """import sys
+sys.modules["scipy"] = None
+from voxsieve.cli import main
+main(sys.argv[1:])
+from voxsieve.budget.bench import peak_memory_mb
+import time
+print(time.process_time(), peak_memory_mb())
+"""
 
 
 def beside_peers(gallery: Gallery, probes: list[Audio], peers: dict) -> None:
     """Blocks of ours alternate with blocks of theirs, so that all meet the same machine."""
-    timed, theirs = Stopwatch(), {name: [] for name in peers}
+    timed, theirs, flush = Stopwatch(), {name: [] for name in peers}, CacheFlusher()
     for start in range(0, len(probes), 25):
         block = probes[start : start + 25]
         for name, peer in peers.items():
             theirs[name] += [peer.cpu_ms(audio.samples) for audio in block[:3]][1:]
-        timed("after another program", gallery.identify, block[0])
+        flush()
+        timed("cold", gallery.identify, block[0])
         for audio in block[1:]:
             timed("query", gallery.identify, audio)
     ours = timed.medians_ms()
-    sets.header("4 s query", ["CPU ms", "Times ours"])
-    sets.row(f"voxsieve, {len(gallery)} speakers", [ours["query"], 1.0], 2)
-    sets.row("voxsieve, first query after the peers ran", [ours["after another program"], ""], 2)
+    sets.header(f"{probes[0].seconds:.1f} s among {len(gallery)}", ["CPU ms", "Times ours"])
+    sets.row("voxsieve", [ours["query"], 1.0], 2)
+    sets.row("voxsieve, with the caches emptied", [ours["cold"], ""], 2)
     for name, times in theirs.items():
         sets.row(name, [float(np.median(times)), float(np.median(times)) / ours["query"]])
     sets.header("Stage", ["CPU ms"])
@@ -94,21 +106,32 @@ def start_up(gallery: Gallery, folder: Path) -> None:
     sets.header("Process, warm cache", ["Wall s"])
     for label, seconds in times.items():
         sets.row(label, [float(np.median(seconds[1:]))], 2)
+    sets.header("Process", ["CPU s", "Peak MB"])
+    identify = commands["voxsieve identify"][len(ours) :]
+    for label, words, cache in (
+        ("identify", identify, {}),
+        ("identify, compiling", identify, {"NUMBA_CACHE_DIR": str(folder / "first")}),
+        ("warm, compiling", ["warm"], {"NUMBA_CACHE_DIR": str(folder / "second")}),
+    ):
+        printed = subprocess.check_output([sys.executable, "-c", MEASURED, *words], env=os.environ | cache)
+        sets.row(label, [float(number) for number in printed.split()[-2:]])
 
 
 def main() -> None:
     parser = sets.parser(__doc__)
     add_peer_options(parser)
     args = parser.parse_args()
-    speakers = enrol(model_file.load(args.model), sets.clips(args.speech, "crowd", "enroll"), 1)
+    speakers = list(enrol(model_file.load(args.model), sets.clips(args.speech, "crowd", "enroll"), 1))
     probes = [clip.read() for clip in sets.clips(args.speech, "books", "probe")]
     with tempfile.TemporaryDirectory() as name, open_peers(args) as peers:
-        folder = Path(name)
-        with sets.gallery_of(folder / "crowd.vox", model_file.content_of(args.model), speakers) as gallery:
+        folder, content = Path(name), model_file.content_of(args.model)
+        mixed = [probes[i] for i in np.random.default_rng(0).permutation(len(probes))]
+        with sets.gallery_of(folder / "five.vox", content, speakers[:5]) as gallery:
             gallery.warm()
-            beside_peers(
-                gallery, [probes[i] for i in np.random.default_rng(0).permutation(len(probes))], peers
-            )
+            beside_peers(gallery, [Audio(loudest(audio.samples, COMMAND_S), RATE) for audio in mixed], peers)
+        with sets.gallery_of(folder / "crowd.vox", content, speakers) as gallery:
+            gallery.warm()
+            beside_peers(gallery, mixed, peers)
             other_inputs(gallery, np.concatenate([audio.samples for audio in probes[:10]]), peers, folder)
             start_up(gallery, folder)
 
