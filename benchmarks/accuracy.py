@@ -1,155 +1,133 @@
-"""Rank-1, households and strangers on every set, and what each part of the system contributes.
+"""Members named and strangers kept out on every set, and what each score contributes.
 
-python benchmarks/accuracy.py SPEECH
+python benchmarks/accuracy.py SPEECH [--released CHECKOUT] [--groups SPEAKERS.csv]
 
-The shipped calibration has seen these sets. So each figure is also given for a calibration fitted
-without that set's speakers (`books`, `home` and `rooms` are left out together).
+The shipped decision has seen these sets. So each figure is also given for a decision fitted without that
+set's speakers (`books`, `home` and `rooms` are left out together).
 """
 
-from collections import defaultdict
-from collections.abc import Callable
+import csv
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import soxr
 from threadpoolctl import threadpool_limits
 
+import protocols
 import sets
+from protocols import Figures, Protocols
 from voxsieve import Audio, model_file
 from voxsieve.audio.decode import read
 from voxsieve.audio.samples import RATE
 from voxsieve.audio.sources import recordings_in
+from voxsieve.model.calibration import SCORES
 from voxsieve.model.model import Model
-from voxsieve.options import QueryOptions
-from voxsieve.search import query
-from voxsieve.search.index import Index
-from voxsieve.search.rescoring import SCORES, Probe
-from voxsieve_train import calibrate, trials
 from voxsieve_train.augment.augmenter import Augmenter
-from voxsieve_train.bulk import enrol
-from voxsieve_train.corpus import Held
+from voxsieve_train.calibration import fit, trials
+from voxsieve_train.calibration.conditions import AS_RECORDED
+from voxsieve_train.calibration.trials import SpeakerSet, Trials
+from voxsieve_train.corpus import Held, read_corpus
+from voxsieve_train.evaluation.households import NOBODY
 from voxsieve_train.evaluation.identification import evaluate
+from voxsieve_train.store import decode
 
-FOLDS = (("books", "home", "rooms"), ("digits",), ("phones",), ("words",))
-
-
-def changed(clips: list[Held], change: Callable) -> list[Held]:
-    return [Held(clip.speaker, change(clip.read().samples)) for clip in clips]
+FOLDS = (("books", "home", "rooms"), ("digits",), ("phones",), ("studio",), ("words",))
 
 
-def narrow(samples: np.ndarray) -> Audio:
-    return Audio(soxr.resample(samples, RATE, 8000), 8000)
+def released(checkout: Path, speech: Path) -> Figures:
+    roots = os.pathsep.join(str(checkout / root) for root in ("edge", "tools/train", "models"))
+    command = [sys.executable, protocols.__file__, speech]
+    return json.loads(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": roots}))
 
 
-def tables(title: str, speech: Path, models: dict[str, Model], speakers: dict) -> None:
-    rows = defaultdict(list)
-    for name, model in models.items():
-        probes = sets.clips(speech, name, "probe")
-        conditions = {
-            "as recorded": (speakers[name], probes, None),
-            "probes cut to 1.5 s": (
-                speakers[name],
-                changed(probes, lambda x: Audio(x[: 3 * RATE // 2], RATE)),
-                None,
-            ),
-            "fixed:4": (speakers[name], probes, "fixed:4"),
-            "all through 8 kHz": (speakers[name, "narrow"], changed(probes, narrow), None),
-        }
-        for condition, (enrolled, clips, decimate) in conditions.items():
-            result = evaluate(model, enrolled, clips, options=QueryOptions(decimate=decimate), jobs=1)
-            homes = result.households
-            if condition == "as recorded":
-                rows["rank-1"].append(100 * result.rank("shortlist"))
-                rows["rank-1, scoring everybody"].append(100 * result.rank("everybody"))
-                rows["rank-1, bits alone"].append(100 * result.rank("bits"))
-            rows[f"named, {condition}"].append(" / ".join(f"{100 * h.named:.1f}" for h in homes.values()))
-            rows[f"strangers, {condition}"].append(
-                " / ".join(f"{100 * h.strangers:.1f}" for h in homes.values())
-            )
-    sets.header(f"{title}; households of 1 / 5 / 20", list(models))
-    for label in sorted(rows, key=lambda label: label.split(",")[0] != "rank-1"):
-        sets.row(label, rows[label])
+def collected(speech: Path, model: Model, work: Path) -> list[Trials]:
+    def samples(name: str, part: str) -> trials.Clips:
+        return {who: [one.samples for one in own] for who, own in sets.by_speaker(speech, name, part).items()}
+
+    augmenter = Augmenter(*(speech / "augment" / kind for kind in ("rooms", "noise", "music", "homes")))
+    augmenter.voices = decode(read_corpus(speech / "train"), work)
+    speaker_sets = [SpeakerSet(name, samples(name, "enroll"), samples(name, "probe")) for name in sets.SETS]
+    return list(trials.collect(model, speaker_sets, augmenter, 0))
+
+
+def left_out(model: Model, groups: list[Trials]) -> dict[str, Model]:
+    fitted = {fold: replace(model, calibration=fit.fit(trials.leaving_out(groups, fold))) for fold in FOLDS}
+    return {name: fitted[fold] for fold in FOLDS for name in fold}
+
+
+def table(systems: dict[str, Figures]) -> None:
+    sets.header(" / ".join(systems), sets.SETS)
+    for row in dict.fromkeys(row for figures in reversed(systems.values()) for row in figures):
+        values = [[figures.get(row, {}).get(name) for figures in systems.values()] for name in sets.SETS]
+        sets.row(row, [" / ".join("-" if v is None else f"{v:.1f}" for v in cell) for cell in values])
 
 
 def crowd(speech: Path, model: Model, speakers: list) -> None:
     probes = sets.clips(speech, "crowd", "probe")
     result = evaluate(model, speakers, probes, households=(), jobs=1)
-    halves = [
-        evaluate(model, speakers[i::2], probes, households=(), jobs=1).gallery.strangers for i in (0, 1)
-    ]
-    print(
-        f"\ncrowd: rank-1 {result.rank('shortlist'):.2%}, scoring everybody {result.rank('everybody'):.2%}, ",
-        end="",
-    )
-    print(f"named {result.gallery.named:.1%}; strangers with half of it enrolled {np.mean(halves):.2%}")
-    index, rng, time_s = Index.of(model, speakers), np.random.default_rng(0), np.arange(4 * RATE) / RATE
+    halves = [evaluate(model, speakers[i::2], probes, households=(), jobs=1).gallery for i in (0, 1)]
+    print(f"\ncrowd: rank-1 {result.rank('shortlist'):.2%}, scoring everybody {result.rank('everybody'):.2%}")
+    print(f"named {result.gallery.named:.1%}; strangers to half {np.mean([h.strangers for h in halves]):.2%}")
+    rng, time_s = np.random.default_rng(0), np.arange(4 * RATE) / RATE
     steady = [0 * time_s, *(np.sin(2 * np.pi * hz * time_s) for hz in (50, 120, 220, 440, 1000, 3000))]
     steady += [rng.normal(size=len(time_s)), rng.normal(size=len(time_s)).cumsum(), time_s * 110 % 1]
     made = [Audio(x * gate, RATE) for x in steady for gate in (1, np.sin(9 * time_s) > 0, np.sin(9 * time_s))]
-    for label, sounds in (
-        ("not-speech", map(read, recordings_in(speech / "not-speech"))),
-        ("tones and noises", made),
-    ):
-        found = [query.analyse(model, audio) for audio in sounds]
-        statuses = [(query.search(index, one) if isinstance(one, Probe) else one).status for one in found]
-        print(f"{label}:", {status: statuses.count(status) for status in sorted(set(statuses))})
+    everyday = [read(path) for path in recordings_in(speech / "not-speech")]
+    for label, sounds in (("not-speech", everyday), ("tones and noises", made)):
+        named = evaluate(
+            model, speakers, [Held("", one) for one in sounds], households=(), jobs=1
+        ).scores.named
+        print(f"{label}: {np.sum(named != NOBODY)} of {len(sounds)} named")
 
 
-def parts(speech: Path, model: Model, collected: list[trials.Trials]) -> None:
-    plain = [group for group in collected if group.condition == "as recorded"]
+def parts(model: Model, groups: list[Trials]) -> None:
+    plain = [group for group in groups if group.condition == AS_RECORDED]
     sets.header("Rank-1, scoring everybody", sets.SETS)
-    for used in (
-        ["llr"],
-        ["supervector"],
-        ["llr", "supervector"],
-        ["embedding"],
-        ["llr", "embedding"],
-        SCORES,
-    ):
+    for used in (["llr"], ["supervector"], ["llr", "supervector"], ["embedding"], SCORES):
         weights = model.calibration.weights[: len(SCORES)] * np.isin(SCORES, used)
-        best = [(group.evidence[..., : len(SCORES)] @ weights).argmax(axis=1) for group in plain]
-        right = [group.same[np.arange(len(b)), b].sum() for group, b in zip(plain, best, strict=True)]
-        sets.row(
-            " + ".join(used),
-            [100 * n / len(sets.clips(speech, s, "probe")) for n, s in zip(right, sets.SETS, strict=True)],
-        )
-    bare = replace(model, match=replace(model.match, simulated_copies=False))
-    results = (
-        evaluate(
-            bare,
-            enrol(bare, sets.clips(speech, s, "enroll"), 1),
-            sets.clips(speech, s, "probe"),
-            households=(),
-            jobs=1,
-        )
-        for s in sets.SETS
-    )
-    sets.row("everything but the simulated copies", [100 * result.rank("everybody") for result in results])
+        best = [(one.features[:, : one.own, : len(SCORES)] @ weights).argmax(axis=1) for one in plain]
+        right = [one.same[np.arange(len(b)), b].mean() for one, b in zip(plain, best, strict=True)]
+        sets.row(" + ".join(used), [100 * float(share) for share in right])
+
+
+def by_group(speech: Path, models: dict[str, Model], measured: Protocols, path: Path) -> None:
+    """Each group of a set forms its own households, and its other speakers are the strangers."""
+    with path.open(newline="") as file:
+        groups = dict(csv.reader(file))
+    sets.header("Households of 5", ["speakers", "rank-1", "named", "strangers"])
+    for name, model in models.items():
+        speakers, probes = measured.speakers(name), sets.clips(speech, name, "probe")
+        for group, count in sorted(Counter(groups[s.name] for s in speakers if s.name in groups).items()):
+            own = [speaker for speaker in speakers if groups.get(speaker.name) == group]
+            asked = [probe for probe in probes if groups.get(probe.speaker) == group]
+            result = evaluate(model, own, asked, households=[5], jobs=1)
+            shares = result.rank("shortlist"), result.households[5].named, result.households[5].strangers
+            sets.row(f"{name}, {group}", [count, *(100 * share for share in shares)])
 
 
 def main() -> None:
-    args = sets.parser(__doc__).parse_args()
-    model, speakers, collected = model_file.load(args.model), {}, []
-    for name in sets.SETS:
-        clips = sets.clips(args.speech, name, "enroll")
-        speakers[name], speakers[name, "narrow"] = (
-            list(enrol(model, c, 1)) for c in (clips, changed(clips, narrow))
-        )
-    tables("As shipped", args.speech, dict.fromkeys(sets.SETS, model), speakers)
-    crowd(args.speech, model, [speaker for name in sets.CROWD for speaker in speakers[name]])
-
-    augmenter = Augmenter(args.speech / "augment" / "rooms", args.speech / "augment" / "noise")
-    for name in sets.SETS:
-        voices = (sets.by_speaker(args.speech, name, part).items() for part in ("enroll", "probe"))
-        sides = ({speaker: [audio.samples for audio in own] for speaker, own in side} for side in voices)
-        collected += trials.collect(model, trials.SpeakerSet(name, *sides), augmenter, 0, 1)
-    parts(args.speech, model, collected)
-    models = {}
-    for fold in FOLDS:
-        calibration = calibrate.fit([group for group in collected if group.speakers not in fold])
-        models |= dict.fromkeys(fold, replace(model, calibration=calibration))
-    tables("Left out", args.speech, {name: models[name] for name in sets.SETS}, speakers)
+    parser = sets.parser(__doc__)
+    parser.add_argument("--released", type=Path, help="a checkout of 0.1.0, to measure beside this one")
+    parser.add_argument("--groups", type=Path, help="rows of a speaker and a group, such as `women`")
+    args = parser.parse_args()
+    model = model_file.load(args.model)
+    with tempfile.TemporaryDirectory() as work:
+        groups = collected(args.speech, model, Path(work))
+    measured, models = Protocols(args.speech, model), left_out(model, groups)
+    systems = {"0.1.0": released(args.released, args.speech)} if args.released else {}
+    systems["left out"] = measured.figures(models)
+    systems["as shipped"] = measured.figures(dict.fromkeys(sets.SETS, model))
+    table(systems)
+    crowd(args.speech, model, [speaker for name in sets.CROWD for speaker in measured.speakers(name)])
+    parts(model, groups)
+    if args.groups:
+        by_group(args.speech, models, measured, args.groups)
 
 
 if __name__ == "__main__":

@@ -5,13 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from voxsieve import Audio, Gallery
-from voxsieve.search.index import Speaker
-from voxsieve.storage import export
 from voxsieve_train.corpus import Held, read_corpus
 
-SETS = ("books", "digits", "home", "phones", "rooms", "words")
+if TYPE_CHECKING:
+    from voxsieve.search.index import Speaker
+
+SETS = ("books", "digits", "home", "phones", "rooms", "studio", "words")
 CROWD = ("books", "digits", "phones", "words")
 
 
@@ -41,8 +43,10 @@ def by_speaker(speech: Path, name: str, part: str) -> dict[str, list[Audio]]:
     return found
 
 
-def gallery_of(path: Path, model_content: bytes, speakers: Iterable[Speaker]) -> Gallery:
+def gallery_of(path: Path, model_content: bytes, speakers: Iterable["Speaker"]) -> Gallery:
     """A gallery file of speakers from `bulk.enrol`, by way of an export."""
+    from voxsieve.storage import export  # Not at the top, since `protocols.py` also runs on 0.1.0.
+
     export.write(path, model_content, speakers)
     gallery = Gallery(path, create=True, model=model_content)
     gallery.import_from(path)

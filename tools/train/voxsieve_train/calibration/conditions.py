@@ -57,6 +57,9 @@ def conditions(augmenter: Augmenter, order: int, rng: np.random.Generator) -> li
     def each_through(draw: Callable[[], Channel]) -> Change:
         return lambda clips: [draw()(clip, rng) for clip in clips]
 
+    def each_speaker_through(draw: Callable[[], Channel]) -> Change:
+        return lambda clips: through(draw())(clips)
+
     def behind(samples: Floats) -> Channel:
         return Channel(backgrounds=(Sound(samples, rng.uniform(8, 13)),))
 
@@ -66,6 +69,10 @@ def conditions(augmenter: Augmenter, order: int, rng: np.random.Generator) -> li
     def room() -> Channel:
         return Channel(augmenter.room(rng), backgrounds=(Sound(augmenter.noise(rng), rng.uniform(10, 25)),))
 
+    def microphone() -> Channel:
+        return Channel(gains=sounds.microphone(rng))
+
+    own_microphone = each_speaker_through(microphone)
     quarter = min(order, max(MIN_ORDER, order // 4))
     low_rate, one_room = through(Channel(band_hz=(0, 3850))), through(room())
     shared = {
@@ -103,6 +110,8 @@ def conditions(augmenter: Augmenter, order: int, rng: np.random.Generator) -> li
         Condition("one room", one_room, one_room, mixed=True),
         Condition("commands in one room", one_room, _cut(COMMAND_S, one_room), mixed=True),
         *(Condition(name, change, change, mixed=True) for name, change in changes.items()),
+        Condition("other microphones", own_microphone, each_through(microphone)),
+        Condition("other microphones and rooms", own_microphone, each_through(room)),
         Condition("desk and room", desk_and_room, one_room, mixed=True),
         Condition("short enrolment", lambda clips: [np.concatenate(clips)[: 5 * RATE]], as_is),
     ]

@@ -25,6 +25,15 @@ class Queries:
     members: Verdicts
     right: NDArray[np.bool_]  # Whether each member is their query's best.
 
+    @property
+    def allowance(self) -> float:
+        """The multiple of the stranger rate that these may admit."""
+        return 2.0 if self.mixed else 1.0
+
+    @property
+    def importance(self) -> float:
+        return 0.3 if self.mixed or self.members.speakers > 5 else 1.0
+
 
 def draw(trials: Trials, calibration: Calibration, rng: np.random.Generator) -> Iterator[Queries]:
     """Only the calibration's scores matter here, not its tests."""
