@@ -41,22 +41,33 @@ def adpcm(samples: Floats, rng: np.random.Generator) -> Floats:
     return full_scale(np.frombuffer(audioop.adpcm2lin(coded, 2, None)[0], np.int16))[: len(samples)]
 
 
-def opus(samples: Floats, rng: np.random.Generator) -> Floats:
-    """At the bit rates of voice notes and calls."""
-    encoder = av.CodecContext.create("libopus", "w")
-    assert isinstance(encoder, av.AudioCodecContext)
-    encoder.sample_rate, encoder.layout, encoder.format = RATE, "mono", "flt"
-    encoder.bit_rate = int(rng.integers(9000, 20000))
-    encoder.options = {"application": "voip", "compression_level": "0", "frame_duration": "60"}
-    frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
+def _round_trip(samples: Floats, codecs: tuple[str, str], bit_rate: int, options: dict[str, str]) -> Floats:
+    """Through an encoder and a decoder of FFmpeg's."""
+    encoder, decoder = av.CodecContext.create(codecs[0], "w"), av.CodecContext.create(codecs[1], "r")
+    assert isinstance(encoder, av.AudioCodecContext) and isinstance(decoder, av.AudioCodecContext)
+    encoder.sample_rate, encoder.layout, encoder.bit_rate, encoder.options = RATE, "mono", bit_rate, options
+    encoder.format = "flt" if codecs[0] == "libopus" else "fltp"
+    frame = av.AudioFrame.from_ndarray(samples[None], encoder.format.name, "mono")
     frame.sample_rate = RATE
     packets = [*encoder.encode(frame), *encoder.encode(None)]
-    decoder = av.CodecContext.create("libopus", "r")
-    assert isinstance(decoder, av.AudioCodecContext)
     decoder.extradata = encoder.extradata
-    decoded = np.concatenate([part.to_ndarray()[0] for packet in packets for part in decoder.decode(packet)])
-    # Opus decodes to 48 kHz, and holds nothing above 8 kHz here.
-    return np.resize(full_scale(decoded[:: 48000 // RATE]), len(samples))
+    return full_scale(
+        np.concatenate([one.to_ndarray()[0] for packet in packets for one in decoder.decode(packet)])
+    )
+
+
+def opus(samples: Floats, rng: np.random.Generator) -> Floats:
+    """At the bit rates of voice notes and calls."""
+    options = {"application": "voip", "compression_level": "0", "frame_duration": "60"}
+    decoded = _round_trip(samples, ("libopus", "libopus"), int(rng.integers(9000, 20000)), options)
+    return np.resize(decoded[:: 48000 // RATE], len(samples))  # It decodes to 48 kHz, empty above 8 kHz.
+
+
+def mp3(samples: Floats, rng: np.random.Generator) -> Floats:
+    """At the bit rates of dictation machines, which leave holes in the spectrum."""
+    bit_rate = 8000 * int(rng.integers(2, 6))
+    decoded = _round_trip(samples, ("libmp3lame", "mp3float"), bit_rate, {"compression_level": "7"})
+    return np.resize(decoded, len(samples))
 
 
 def suppressed(samples: Floats, rng: np.random.Generator) -> Floats:
@@ -71,9 +82,10 @@ def suppressed(samples: Floats, rng: np.random.Generator) -> Floats:
 
 
 SHARES: dict[Codec, float] = {
-    unchanged: 0.82,
+    unchanged: 0.76,
     suppressed: 0.06,
     adpcm: 0.06,
+    mp3: 0.06,
     opus: 0.025,
     ulaw: 0.015,
     clipped: 0.02,

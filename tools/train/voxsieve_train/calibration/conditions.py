@@ -17,6 +17,16 @@ from voxsieve_train.augment.channel import Channel, Sound
 Change = Callable[[Sequence[Floats]], Sequence[Floats]]  # Of one speaker's recordings.
 AS_RECORDED = "as recorded"
 COMMAND_S = 1.5
+# The conditions in which both sides carry one loud background or one poor channel.
+HARSH = (
+    "one chime",
+    "one babble",
+    "one television",
+    "one music",
+    "one telephone",
+    "one set-up",
+    "all at 8 kHz",
+)
 
 
 @dataclass(frozen=True)
@@ -72,6 +82,9 @@ def conditions(augmenter: Augmenter, order: int, rng: np.random.Generator) -> li
     def microphone() -> Channel:
         return Channel(gains=sounds.microphone(rng))
 
+    def codec() -> Channel:
+        return Channel(codec=(codecs.mp3, codecs.adpcm, codecs.opus, codecs.suppressed)[rng.integers(4)])
+
     own_microphone = each_speaker_through(microphone)
     quarter = min(order, max(MIN_ORDER, order // 4))
     low_rate, one_room = through(Channel(band_hz=(0, 3850))), through(room())
@@ -98,9 +111,13 @@ def conditions(augmenter: Augmenter, order: int, rng: np.random.Generator) -> li
         Condition("long", as_is, _joined),
         Condition("other rooms", as_is, each_through(room)),
         Condition("other set-ups", as_is, each_through(lambda: augmenter.channel(rng, 4 * RATE))),
+        Condition("other codecs", as_is, each_through(codec)),
         Condition("probes at 8 kHz", as_is, low_rate),
         Condition("every frame", as_is, as_is, Effort(Decimation())),
-        Condition("fixed:10", as_is, as_is, Effort(Decimation(step=10))),
+        Condition("late", as_is, as_is, Effort(Decimation(most=29))),
+        Condition(
+            "few frames", as_is, as_is, Effort(Decimation(step=4, most=29), order=quarter, audio_s=2.9)
+        ),
         Condition("long excerpt", as_is, _joined, Effort(Decimation(step=4), audio_s=4.5)),
         Condition("excerpt", as_is, as_is, Effort(Decimation(step=4), order=quarter, audio_s=1.46)),
         Condition("short excerpt", as_is, as_is, Effort(Decimation(step=4), order=quarter, audio_s=0.38)),

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from voxsieve.arrays import Indices
 from voxsieve.model.calibration import FEATURES, Calibration
 from voxsieve.search.decision import Verdicts
+from voxsieve_train.calibration.conditions import HARSH
 from voxsieve_train.calibration.trials import Trials
 
 SIZES, MIXED_SIZES = (1, 2, 5, 16, 50), (2, 5)
@@ -28,10 +29,13 @@ class Queries:
     @property
     def allowance(self) -> float:
         """The multiple of the stranger rate that these may admit."""
+        if self.trials.condition in HARSH and not self.mixed:
+            return 2.0 if self.members.speakers == 1 else 1.5
         return 2.0 if self.mixed else 1.0
 
     @property
     def importance(self) -> float:
+        """The weight of naming these members."""
         return 0.3 if self.mixed or self.members.speakers > 5 else 1.0
 
 

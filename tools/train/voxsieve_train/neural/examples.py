@@ -47,6 +47,10 @@ class Examples:
         self._pool: list[tuple[Floats, int, Floats]] = []
         self.classes = 1 + len(self._voices) * len(SPEEDS)
 
+    def resume(self, step: int) -> None:
+        """Draw other examples than a run from the start did."""
+        self._rng = np.random.default_rng([step, self._rng.integers(1 << 32)])
+
     def _fresh(self) -> tuple[Floats, int, Floats]:
         rng = self._rng
         while True:

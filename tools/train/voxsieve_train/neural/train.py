@@ -76,6 +76,7 @@ def train(
         done, classes.data, states = torch.load(checkpoint, device)
         for part, state in zip(parts, states, strict=True):
             part.load_state_dict(state)
+        examples.resume(done)
     elif trained:
         network.renormalise(torch.from_numpy(examples.batch(max(BATCH, 256)).bands).to(device))
         _class_means(network, examples, classes, precision)
