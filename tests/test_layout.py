@@ -14,6 +14,7 @@ ROWS = [
     {"live", "microphone"},
     {"gallery"},
     {"budget"},
+    {"turns"},
     {"storage", "model_file"},
     {"search"},
     {"speakers"},
@@ -29,7 +30,10 @@ def row_of(name):
 
 
 def imported(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+    """Wherever in the file, except for annotations alone."""
+    body = ast.parse(path.read_text()).body
+    run = [one for one in body if not (isinstance(one, ast.If) and ast.unparse(one.test) == "TYPE_CHECKING")]
+    for node in ast.walk(ast.Module(run, [])):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):

@@ -41,13 +41,13 @@ def adpcm(samples: Floats, rng: np.random.Generator) -> Floats:
     return full_scale(np.frombuffer(audioop.adpcm2lin(coded, 2, None)[0], np.int16))[: len(samples)]
 
 
-def _round_trip(samples: Floats, codecs: tuple[str, str], bit_rate: int, options: dict[str, str]) -> Floats:
+def _round_trip(samples: Floats, codecs: tuple[str, str], bit_rate: int, options: dict) -> Floats:
     """Through an encoder and a decoder of FFmpeg's."""
     encoder, decoder = av.CodecContext.create(codecs[0], "w"), av.CodecContext.create(codecs[1], "r")
     assert isinstance(encoder, av.AudioCodecContext) and isinstance(decoder, av.AudioCodecContext)
     encoder.sample_rate, encoder.layout, encoder.bit_rate, encoder.options = RATE, "mono", bit_rate, options
-    encoder.format = "flt" if codecs[0] == "libopus" else "fltp"
-    frame = av.AudioFrame.from_ndarray(samples[None], encoder.format.name, "mono")
+    encoder.format = form = "flt" if codecs[0] == "libopus" else "fltp"
+    frame = av.AudioFrame.from_ndarray(samples[None], form, "mono")
     frame.sample_rate = RATE
     packets = [*encoder.encode(frame), *encoder.encode(None)]
     decoder.extradata = encoder.extradata

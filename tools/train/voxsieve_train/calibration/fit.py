@@ -52,7 +52,9 @@ def fit(groups: Sequence[Trials], unseen: bool = True, scoring: Calibration | No
     )
     # Speech that is less varied than a real site's, or that training heard, understates the strangers.
     safety = 0.5 * max(0, _ENOUGH_SETS - len(plain)) + 0.3 * max(0, np.log(caution / 4)) + 1.5 * (not unseen)
-    thresholds = _thresholds(asked, replace(calibration, thresholds=np.zeros(len(_RATES)))) + safety
+    thresholds = (
+        _thresholds(asked, replace(calibration, thresholds=np.zeros(len(_RATES), np.float32))) + safety
+    )
     calibration = replace(calibration, thresholds=thresholds.astype(np.float32))
     return _with_confidence(asked, calibration)
 

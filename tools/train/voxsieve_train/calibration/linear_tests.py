@@ -46,7 +46,7 @@ def _starts(calibration: Calibration) -> NDArray:
 
 
 def _samples(asked: Sequence[Queries]) -> Iterator[tuple[Floats, NDArray, NDArray, NDArray]]:
-    """Contexts; the share of its kind that each stands for; its place in `asked`; whether it is a member's."""
+    """Contexts; the share of its kind that each stands for; its place in `asked`; whether a member's."""
     for place, one in enumerate(asked):
         ranked = (-one.strangers.scores[:, 0]).argsort()
         hard, easy = np.split(ranked[one.strangers.clear()[ranked]], [int(_HARD_SHARE * len(ranked))])

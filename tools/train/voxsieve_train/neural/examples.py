@@ -49,7 +49,7 @@ class Examples:
 
     def resume(self, step: int) -> None:
         """Draw other examples than a run from the start did."""
-        self._rng = np.random.default_rng([step, self._rng.integers(1 << 32)])
+        self._rng = np.random.default_rng([step, int(self._rng.integers(1 << 32))])
 
     def _fresh(self) -> tuple[Floats, int, Floats]:
         rng = self._rng
