@@ -27,9 +27,7 @@ from voxsieve_bridge.simulation import SimulatedLine
 def test_python_client_names_the_speaker_in_each_codec(board, line, gallery, voices, codec):
     with Client(line.host_port, codec=codec) as client:
         for name, path in voices.probe_file.items():
-            result = client.identify(path)
-            assert result.candidates[0].name == name
-            assert result.name == name or (codec, result.name) == ("adpcm", None)  # Its noise costs matches.
+            assert client.identify(path).name == name
         assert client.verify(name, path)
         assert not client.verify(voices.names[0], path)
 
@@ -93,11 +91,11 @@ def test_python_client_uses_the_boards_microphone(board, client, tape, voices):
 def test_c_client_does_every_command(board, c_client, tape, gallery, voices):
     first, second = voices.names[:2]
     for source, samples in [
-        (Source.ADPCM, voices.probe[second]),
-        (Source.ULAW, b"".join(encode(voices.probe[second], Source.ULAW))),
+        (Source.ADPCM, voices.probe[first]),
+        (Source.ULAW, b"".join(encode(voices.probe[first], Source.ULAW))),
     ]:
         (event,) = c_client.ask("identify", "", samples, source)
-        assert (event.type, event.text) == (rig.MATCH, second)
+        assert (event.type, event.text) == (rig.MATCH, first)
     (event,) = c_client.ask("verify", second, monologue(voices, first))  # The board cuts this one short.
     assert (event.type, event.text, event.confidence) == (rig.NO_MATCH, "", 0)
     tape.samples = conversation([voices.probe[first], voices.probe[second]])[0]
