@@ -39,7 +39,7 @@ LINES = [  # Baud, codec, latency each way in seconds, share of faulty frames.
 
 @contextmanager
 def _served(path: Path, line: SimulatedLine) -> Iterator[None]:
-    command = [BRIDGE, "serve", "--port", line.board_port, "--gallery", str(path)]
+    command = [BRIDGE, "serve", "--port", line.board_port, "--gallery", str(path), "--allow-changes"]
     with line, subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as service:
         try:
             assert service.stderr
@@ -74,6 +74,15 @@ def timing(gallery: Gallery, path: Path, speech: Path) -> None:
         with Client(line.host_port) as client:
             print(f"Client.info: {_median_s(client.info, 21) * 1000:.1f} ms")
             print(f"Client.names, {len(gallery)} speakers: {_median_s(client.names, 5) * 1000:.0f} ms")
+            name = gallery.names()[0]
+            client.identify(audio)
+            changes = {
+                "confirm": lambda: client.confirm(None, name),
+                "undo": lambda: client.undo(name),
+                "rename": lambda: client.rename(name, "another name"),
+            }
+            for label, change in changes.items():
+                print(f"Client.{label}: {_median_s(change, 1) * 1000:.0f} ms")
         for arguments in (["info"], ["identify", str(file)]):
             command = [BRIDGE, *arguments, "--port", line.host_port]
             seconds = _median_s(lambda: subprocess.run(command, stdout=subprocess.DEVNULL), 3)  # noqa: B023
