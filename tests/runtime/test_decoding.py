@@ -165,7 +165,7 @@ def test_the_files_that_users_reported_give_their_speaker(demo_gallery, speech):
     if not paths:
         pytest.skip("needs the reported files in ../shared/inputs")
     for path in paths:
-        result = demo_gallery.identify(path, members_only=True)
+        result = demo_gallery.identify(path)
         assert (result.name, result.speech_s) == ("john", pytest.approx(3.1, abs=0.4)), path
 
 

@@ -15,7 +15,7 @@ from voxsieve.turns.segmenter import Segment
 _GAP_S = 5.0  # Turns further apart are judged alone.
 _SHORT_S = 3.0  # So is a turn with more speech.
 _EARLIER_S = 4.0  # The most audio that is added.
-_SAME = 0.4  # A likeness.
+_SAME, _SAME_AFTER_A_NAME = 0.2, 0.45  # Likenesses.
 _POSSIBLE, _POSSIBLE_AFTER_A_NAME = 0.02, 0.15  # The confidence that a turn needs on its own.
 
 
@@ -52,8 +52,8 @@ class Evidence:
         if not alone.candidates:  # Too short to score: it can only join more of the kind.
             return run.name is None and len(run.samples) < RATE
         best = alone.candidates[0]
-        least = _POSSIBLE if run.name is None else _POSSIBLE_AFTER_A_NAME
+        least, same = (_POSSIBLE, _SAME) if run.name is None else (_POSSIBLE_AFTER_A_NAME, _SAME_AFTER_A_NAME)
         if run.name not in (None, best.name) or best.confidence < least:
             return False
         model = self._model()
-        return model.embedder is not None and likeness(model, run.samples, samples) >= _SAME
+        return model.embedder is not None and likeness(model, run.samples, samples) >= same

@@ -3,7 +3,7 @@
 from collections import deque
 
 # Counts are of frames of 20 ms.
-_MEMORY_FRAMES = 200  # Of sound.
+_MEMORY_FRAMES = 400  # Of sound.
 _LEAST_FRAMES = 40  # Less sound is no background.
 _BREAK_FRAMES = 75  # After so much quiet, the background has stopped.
 _ONSET_FRAMES = 25  # The newest sound may be the start of a near voice, so it does not count yet.
