@@ -53,6 +53,20 @@ def test_a_command_over_a_television_is_named_promptly(gallery, voices):
     assert heard.result.name == name and heard.start_s == pytest.approx(6, abs=0.3) and given_s <= 9.6
 
 
+def test_talk_without_a_name_is_judged_more_strictly_until_it_pauses(gallery, voices, monkeypatch):
+    rates, identify = [], gallery.identify
+
+    def recording(audio, **options):
+        rates.append(options["stranger_rate"])
+        return identify(audio, **options)
+
+    monkeypatch.setattr(gallery, "identify", recording)
+    talk = np.resize(voices.stranger[4000:-8000], 25 * RATE)
+    samples, _ = conversation([talk, voices.probe[voices.names[0]]], gap_s=3)
+    assert list(Listener(gallery, stranger_rate=0.02).listen([samples]))[-1]
+    assert (rates[0], rates[-2], rates[-1]) == (0.02, 0.002, 0.02)
+
+
 def test_short_words_add_up_but_not_for_a_stranger(gallery, voices):
     name = voices.names[0]
     words = np.split(voices.probe[name][4000:][:48000], 8)

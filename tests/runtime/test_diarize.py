@@ -14,7 +14,9 @@ from voxsieve.audio.decode import read_demo
 from voxsieve.audio.samples import RATE
 from voxsieve.cli import main
 from voxsieve.errors import AudioError, OptionError, TooLittleSpeechError
+from voxsieve.results import Candidate, Result
 from voxsieve.turns import changes, diarization
+from voxsieve.turns.roster import Speaker, names_of
 from voxsieve.turns.track import Track
 
 ORDER = ["john", "stranger", "ljspeech", "john", "ljspeech", "stranger", "john"]
@@ -180,6 +182,19 @@ def test_embeddings_are_unit_vectors_that_tell_voices_apart(run, demo_gallery, d
     assert (vectors[johns] @ vectors[0]).min() > (vectors[~johns] @ vectors[0]).max()
     assert json.loads(run("embed", paths[0], "--json")[1])["embedding"] == vectors[0].tolist()
     assert "exists" in run("embed", paths[0], "--out", out)[2]
+
+
+def test_a_voice_that_nearly_matches_is_named_only_among_members():
+    def voice(name, confidence):
+        speaker, matched = Speaker(), confidence > 0.9
+        candidates = (Candidate(name, 0.0, confidence),)
+        speaker.count(Result("match" if matched else "unknown", name if matched else None, candidates), 10)
+        return speaker
+
+    sure, near, second = [voice(name, 0.99) for name in "abc"], voice("d", 0.45), voice("a", 0.45)
+    assert names_of([*sure, near, second], strict=False) == dict(zip([*sure, near], "abcd", strict=True))
+    assert near not in names_of([*sure, near], strict=True)
+    assert names_of([sure[0], voice("d", 0.85)], strict=False) == {sure[0]: "a"}
 
 
 def test_a_tracks_steps_add_up_to_the_embedding(demo_gallery, speech):

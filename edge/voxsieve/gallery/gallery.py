@@ -337,11 +337,12 @@ class Gallery:
         from voxsieve.gallery import voices
         from voxsieve.turns.diarization import Diarizer
 
-        ask = partial(self._answer, options=QueryOptions.of(options), claimed=None)
+        asked = QueryOptions.of(options)
+        ask = partial(self._answer, options=asked, claimed=None) if len(self) else None
         model, members = self.voices()
         voices.require_embedder(model, "diarize")
         with long_recordings.opened(audio, channel, MAX_DIARIZED_S) as voice:
-            return Diarizer(model, members, ask if len(self) else None).turns(voice, progress)
+            return Diarizer(model, members, ask, asked.stranger_rate < STRANGER_RATE).turns(voice, progress)
 
     def speech_of(self, speaker: str, audio: Source, *, channel: int | None = None) -> Audio:
         """The speech of one of those whom `diarize` finds in `audio`, ready to enrol."""

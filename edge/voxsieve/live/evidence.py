@@ -16,7 +16,7 @@ _GAP_S = 5.0  # Turns further apart are judged alone.
 _SHORT_S = 3.0  # So is a turn with more speech.
 _EARLIER_S = 4.0  # The most audio that is added.
 _SAME, _SAME_AFTER_A_NAME = 0.2, 0.45  # Likenesses.
-_POSSIBLE, _POSSIBLE_AFTER_A_NAME = 0.02, 0.15  # The confidence that a turn needs on its own.
+_POSSIBLE, _POSSIBLE_AFTER_A_NAME = 0.2, 0.55  # The confidence that a turn needs on its own.
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 
 from voxsieve.audio.samples import RATE, Audio
 from voxsieve.errors import EmptyGalleryError
+from voxsieve.live.chatter import Chatter
 from voxsieve.live.evidence import Evidence
 from voxsieve.live.utterance import Utterance
+from voxsieve.options import LEAST_STRANGER_RATE, STRANGER_RATE
 from voxsieve.results import Result
 from voxsieve.turns import DEFAULT_PAUSE_S, changes
 from voxsieve.turns.multichannel import MultichannelSegmenter
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from voxsieve.gallery.gallery import Gallery
 
 __all__ = ["Listener", "Utterance"]
+
+_STRICTER = 10
 
 
 class Listener:
@@ -43,6 +47,7 @@ class Listener:
             rate, channels, pause_s=pause_s, channel=channel, change=self._change
         )
         self._evidence = Evidence(self._ask, lambda: gallery.voices()[0])
+        self._chatter = Chatter()
         changes.warm()
         self._gallery, self._claimed, self._options = gallery, verify, options
 
@@ -63,9 +68,11 @@ class Listener:
     def _named(self, segments: Iterable[Segment]) -> list[Utterance]:
         utterances = []
         for segment in segments:
-            result = self._ask(segment.audio)
-            if result.status != "no_speech":
+            chatter = self._chatter.includes(segment)
+            result = self._ask(segment.audio, strictly=chatter)
+            if result.status != "no_speech" and not chatter:
                 result = self._evidence.add(segment, result)
+            self._chatter.add(segment, bool(result))
             if result.status in ("match", "unknown"):
                 self.segmenter.settle(segment.channel)
             if result.status != "no_speech":
@@ -76,11 +83,15 @@ class Listener:
         model, members = self._gallery.voices()
         return changes.first_change(model, members, audio, over) if model.embedder else None
 
-    def _ask(self, audio: Audio) -> Result:
+    def _ask(self, audio: Audio, strictly: bool = False) -> Result:
+        options = self._options
+        if strictly:
+            rate = options.get("stranger_rate", STRANGER_RATE) / _STRICTER
+            options = options | {"stranger_rate": max(rate, LEAST_STRANGER_RATE)}
         if self._claimed is not None:
-            return self._gallery.verify(self._claimed, audio, **self._options)
+            return self._gallery.verify(self._claimed, audio, **options)
         try:
-            return self._gallery.identify(audio, **self._options)
+            return self._gallery.identify(audio, **options)
         except EmptyGalleryError:  # Another process may yet enrol somebody, so the stream goes on.
             speech_s = self._gallery.speech_seconds(audio)
             return (

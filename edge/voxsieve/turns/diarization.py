@@ -1,7 +1,7 @@
 """Who spoke when. Speech is taken two minutes at a time, and only an estimate of each voice is carried on.
 
 The voices of a block are told apart first, and named afterwards by ordinary queries. Gathering the stretches
-that sound most like a member, and then asking about those, would give strangers that member's name.
+that sound most like a member would give strangers that member's name.
 
 Strangers' labels come from a second grouping, which knows nothing of the gallery. A label therefore means the
 same voice after somebody else from the recording has been enrolled.
@@ -26,10 +26,9 @@ from voxsieve.turns.track import Track
 
 _BLOCK_S = 120.0
 _LEAST_S = 0.25  # Of speech in a stretch.
-_ASKED_S = 10.0  # Of a voice's speech in one block.
 _POSSIBLE = 0.05  # With less confidence of its own, a stretch does not take the name of its voice.
 _MARGIN_S = 0.1  # Around the audio of a stretch.
-_REACH_S = 0.5  # A turn takes in so much of the pause on each side.
+_REACH_S = 0.6  # A turn takes in so much of the pause on each side.
 _JOIN_S = 1.5  # A shorter pause does not end a speaker's turn.
 
 Ask = Callable[[Audio], Result]
@@ -46,9 +45,12 @@ class _Stretch:
 
 
 class Diarizer:
-    def __init__(self, model: Model, members: Floats, ask: Ask | None) -> None:
-        """`members` are the embeddings to look out for. Without `ask`, everybody is a stranger."""
-        self._model, self._ask = model, ask
+    def __init__(self, model: Model, members: Floats, ask: Ask | None, strict: bool = False) -> None:
+        """`members` are the embeddings to look out for. Without `ask`, everybody is a stranger.
+
+        With `strict`, only voices that queries surely named get a name.
+        """
+        self._model, self._ask, self._strict = model, ask, strict
         self._blind, self._informed = Roster(members[:0]), Roster(members)
         self._strangers: dict[Speaker, None] = {}  # In the order in which they first spoke.
         self._stretches: list[_Stretch] = []
@@ -91,8 +93,7 @@ class Diarizer:
         spans = _spans(track, own)
         results = [self._ask(_audio(block, [(start - _MARGIN_S, end + _MARGIN_S)])) for start, end in spans]
         kept = [at for at, result in enumerate(results) if result.status != "no_speech"]
-        heard: dict[Speaker, list[tuple[_Span, Result]]] = {}
-        speakers = self._informed.assign(voices[kept], [results[at].name for at in kept])
+        speakers = self._informed.assign(voices[kept], [results[at] for at in kept])
         for at, speaker in zip(kept, speakers, strict=True):
             candidates = results[at].candidates
             possible = (
@@ -100,10 +101,7 @@ class Diarizer:
             )
             stranger = strangers[overlaps[at].argmax()]
             self._stretches.append(_Stretch(spans[at], stranger, speaker, results[at].name, possible))
-            heard.setdefault(speaker, []).append((spans[at], results[at]))
-        for speaker, stretches in heard.items():
-            for result, seconds in _evidence(block, stretches, self._ask):
-                speaker.count(result, seconds)
+            speaker.count(results[at], spans[at][1] - spans[at][0])
 
     def _speech(self, track: Track, roster: Roster) -> tuple[Voices, Indices]:
         """The track's stretches that are speech, and the steps at which each starts and ends."""
@@ -116,7 +114,7 @@ class Diarizer:
         return voices[is_speech], steps[is_speech]
 
     def _labelled(self) -> Iterator[Turn]:
-        names = names_of({stretch.speaker.final for stretch in self._stretches})
+        names = names_of({stretch.speaker.final for stretch in self._stretches}, self._strict)
         present = set(names.values())
         labels = dict(zip(dict.fromkeys(one.final for one in self._strangers), count(1), strict=False))
         for stretch in self._stretches:
@@ -129,23 +127,6 @@ class Diarizer:
             while label in present:  # A member may be called so.
                 label += "x"
             yield Turn(*stretch.span, name, name or label)
-
-
-def _evidence(
-    block: Sequence[Segment], stretches: Sequence[tuple[_Span, Result]], ask: Ask
-) -> list[tuple[Result, float]]:
-    """One voice's results, with their seconds. Stretches that settle no name are asked about as one."""
-    alone = [(result, end - start) for (start, end), result in stretches]
-    seconds = sum(length for _, length in alone)
-    if len(alone) == 1 or sum(length for result, length in alone if result) > seconds / 2:
-        return alone
-    share = min(1.0, _ASKED_S / seconds)
-    return [
-        (
-            ask(_audio(block, [(start, start + share * (end - start)) for (start, end), _ in stretches])),
-            seconds,
-        )
-    ]
 
 
 def _spans(track: Track, steps: Indices) -> list[_Span]:

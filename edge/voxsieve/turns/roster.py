@@ -7,16 +7,21 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from voxsieve.arrays import Floats, Indices
-from voxsieve.results import Result
+from voxsieve.results import Candidate, Result
 from voxsieve.turns import changes
 from voxsieve.turns.clusters import Voices, cluster, fits_without_self
 from voxsieve.turns.track import Track
 
 _FIRST_COSTS, _SECOND_COSTS = (0.15, 0.0), (0.25, 0.05)  # Of a cut; see `changes.stretches`.
 _SURELY_SAME, _SAME = 0.8, 0.52  # Likenesses.
-_SAME_TO_NAME = 0.65  # Two groups can be given one name, but one group cannot be given two.
+_SAME_TO_NAME = 0.75  # Two groups can be given one name, but one group cannot be given two.
 _MOST_VOICES = 200  # Past this, the voices with the least speech are forgotten.
-_LIKELY = 0.5  # A confidence.
+_MATCHED_SHARE = 0.15  # Of a sure voice's speech.
+# Mean confidences: of a sure voice; of one that is kept apart from other members'; the least for a name.
+_SURE, _LIKELY, _LEAST = 0.55, 0.4, 0.15
+_ODDS = 5.0  # That a voice is a member's, for each member found after the first and each voice left over.
+_VOICE_S = 6.0  # A voice with less speech counts as part of one.
+_NOBODY = Candidate("", 0.0, 0.0)
 
 
 @dataclass(eq=False)
@@ -25,7 +30,7 @@ class Speaker:
 
     speech_s: float = 0.0
     matched: Counter[str] = field(default_factory=Counter)
-    likely: Counter[str] = field(default_factory=Counter)  # Matched, or nearly.
+    likely: Counter[str] = field(default_factory=Counter)  # Each second counts by its confidence.
     became: "Speaker | None" = None  # Where it proved to be another.
 
     @property
@@ -33,19 +38,26 @@ class Speaker:
         return self.became.final if self.became else self
 
     @property
-    def name(self) -> str | None:
-        """The member whom most of the speech matched."""
-        return self.most(self.matched)
+    def best(self) -> tuple[str | None, float]:
+        """The likeliest member, and the mean confidence in them."""
+        return next(
+            ((name, seconds / self.speech_s) for name, seconds in self.likely.most_common(1)), (None, 0)
+        )
 
-    def most(self, votes: Counter[str]) -> str | None:
-        return next((name for name, seconds in votes.most_common(1) if seconds > self.speech_s / 2), None)
+    @property
+    def is_sure(self) -> bool:
+        """Whether queries named it often enough, at their own stranger rate."""
+        name, confidence = self.best
+        return (
+            name is not None and confidence >= _SURE and self.matched[name] >= _MATCHED_SHARE * self.speech_s
+        )
 
     def count(self, result: Result, seconds: float) -> None:
-        self.speech_s += seconds
+        if result.candidates:
+            self.speech_s += seconds
+            self.likely.update({one.name: seconds * one.confidence for one in result.candidates[:2]})
         if result.name is not None:
             self.matched.update({result.name: seconds})
-        if result.candidates and (result or result.candidates[0].confidence >= _LIKELY):
-            self.likely.update({result.candidates[0].name: seconds})
 
     def absorb(self, other: "Speaker") -> None:
         self.speech_s += other.speech_s
@@ -54,11 +66,22 @@ class Speaker:
         other.became = self
 
 
-def names_of(speakers: Collection[Speaker]) -> dict[Speaker, str]:
-    """Those that are members. A near match will do for a member whom another voice has matched."""
-    present = {name for speaker in speakers if (name := speaker.name) is not None}
-    found = {speaker: speaker.name or speaker.most(speaker.likely) for speaker in speakers}
-    return {speaker: name for speaker, name in found.items() if name in present}
+def names_of(speakers: Collection[Speaker], strict: bool) -> dict[Speaker, str]:
+    """The voices that are members'.
+
+    The more members have surely spoken, the likelier the other voices are members too, and the less
+    confidence they need. With one such member or none, no other voice is named; nor is one if `strict`.
+    """
+    present = {speaker.best[0] for speaker in speakers if speaker.is_sure}
+    others = sum(min(1, speaker.speech_s / _VOICE_S) for speaker in speakers if not speaker.is_sure)
+    least = 1 if strict else max(_LEAST, 1 / (1 + _ODDS * max(0, len(present) - 1) / (others + 1)))
+    names = {}
+    for speaker in speakers:
+        name, confidence = speaker.best
+        # A member who has been found already seldom has a second voice.
+        if name and (speaker.is_sure or confidence > max(least, _SURE * (name in present))):
+            names[speaker] = name
+    return names
 
 
 class Roster:
@@ -78,15 +101,19 @@ class Roster:
         fits = fits_without_self(track, ends, cluster(voices, _SURELY_SAME), voices)
         return changes.stretches(track, np.hstack([members, fits]), _SECOND_COSTS)[0]
 
-    def assign(self, stretches: Voices, matched: Sequence[str | None] | None = None) -> list[Speaker]:
-        """Each stretch's speaker, who may be new. Stretches that `matched` different members stay apart."""
+    def assign(self, stretches: Voices, results: Sequence[Result] | None = None) -> list[Speaker]:
+        """Each stretch's speaker, who may be new. Those likely to be different members stay apart."""
         if not len(stretches):
             return []
         earlier, voices = self._speakers, self._voices + stretches
-        if matched is None:
+        if results is None:
             groups = cluster(voices, _SAME)
         else:
-            names = [*(speaker.name for speaker in earlier), *matched]
+            best = [speaker.best for speaker in earlier]
+            best += [
+                (one.name, one.confidence) for result in results for one in result.candidates[:1] or [_NOBODY]
+            ]
+            names = [name if confidence >= _LIKELY else None for name, confidence in best]
             marks = {name: mark for mark, name in enumerate(dict.fromkeys([None, *names]))}
             groups = cluster(voices, _SAME_TO_NAME, np.array([marks[name] for name in names]))
         speakers: dict[int, Speaker] = {}
