@@ -365,13 +365,24 @@ static const uint16_t STEPS[] IN_FLASH = {
     2272,  2499,  2749,  3024,  3327,  3660,  4026,  4428,  4871,  5358,  5894,  6484,  7132,  7845,  8630,
     9493,  10442, 11487, 12635, 13899, 15289, 16818, 18500, 20350, 22385, 24623, 27086, 29794, 32767};
 
+/* `from` moved by `distance`, as far as 16 bits allow. Wider arithmetic would cost an AVR much flash. */
+static int16_t moved(int16_t from, bool down, uint16_t distance) {
+    uint16_t room = (uint16_t)(down ? (uint16_t)from + 32768U : 32767U - (uint16_t)from);
+    if (distance > room) distance = room;
+    return (int16_t)(down ? (uint16_t)from - distance : (uint16_t)from + distance);
+}
+
+int16_t vs_emphasise(int16_t previous, int16_t sample) {
+    uint16_t size = (uint16_t)(previous < 0 ? 0U - (uint16_t)previous : (uint16_t)previous);
+    return moved(sample, previous > 0, (uint16_t)(size - size / 8));
+}
+
 static uint8_t encode_sample(vs_adpcm *state, int16_t sample) {
     bool falling = sample < state->predicted;
     uint16_t from = (uint16_t)state->predicted, to = (uint16_t)sample;
     uint16_t distance = (uint16_t)(falling ? from - to : to - from);
     uint16_t step = FROM_FLASH(STEPS[state->step_index]), change = step >> 3;
     uint8_t code = 0;
-    int32_t predicted;
     int index;
     for (uint8_t bit = 4; bit; bit >>= 1, step >>= 1) {
         if (distance < step) continue;
@@ -379,8 +390,7 @@ static uint8_t encode_sample(vs_adpcm *state, int16_t sample) {
         distance = (uint16_t)(distance - step);
         change = (uint16_t)(change + step);
     }
-    predicted = state->predicted + (falling ? -(int32_t)change : (int32_t)change);
-    state->predicted = (int16_t)(predicted < -32768L ? -32768L : predicted > 32767 ? 32767 : predicted);
+    state->predicted = moved(state->predicted, falling, change);
     index = state->step_index + (code < 4 ? -1 : 2 * (code - 3));
     state->step_index = (int8_t)(index < 0 ? 0 : index > 88 ? 88 : index);
     return falling ? code | 8 : code;

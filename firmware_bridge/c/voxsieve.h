@@ -19,7 +19,7 @@ extern "C" {
 #define VS_MAX_RENAME 224 /* Bytes in the two names of vs_rename() together. */
 #define VS_MAX_AUDIO 224 /* Bytes that vs_audio() takes at a time. */
 
-typedef enum { VS_MICROPHONE, VS_PCM, VS_ULAW, VS_ADPCM } vs_source;
+typedef enum { VS_MICROPHONE, VS_PCM, VS_ULAW, VS_ADPCM, VS_SHAPED_ADPCM = 5 } vs_source;
 
 enum { /* vs_event.status */
     VS_OK = 0x00,
@@ -152,6 +152,10 @@ typedef struct {
 } vs_adpcm;
 
 uint8_t vs_adpcm_encode(vs_adpcm *state, int16_t first, int16_t second);
+
+/* For VS_SHAPED_ADPCM, which gets more speakers named: encode what this gives for each sample, in the sample's
+ * place. `previous` is the sample before it, or 0 at the start. */
+int16_t vs_emphasise(int16_t previous, int16_t sample);
 
 #ifdef __cplusplus
 }

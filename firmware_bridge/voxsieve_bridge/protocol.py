@@ -70,13 +70,14 @@ class Status(IntEnum):
 
 
 class Source(IntEnum):
-    """Where a job's audio comes from: the board's microphone, or the host in one of four codecs."""
+    """Where a job's audio comes from: the board's microphone, or the host in one of five codecs."""
 
     MICROPHONE = 0
     PCM = 1
     ULAW = 2
     ADPCM = 3
     OPUS = 4
+    SHAPED_ADPCM = 5
 
 
 CODECS = {source.name.lower(): source for source in Source if source != Source.MICROPHONE}

@@ -35,11 +35,17 @@ static size_t load(const char *path, vs_source source) {
     FILE *file = fopen(path, "rb");
     size_t count = fread(audio, 1, sizeof audio, file);
     vs_adpcm state = {0, 0};
+    int16_t previous = 0;
     fclose(file);
-    if (source != VS_ADPCM) return count;
+    if (source != VS_ADPCM && source != VS_SHAPED_ADPCM) return count;
     for (size_t at = 0; at < count / 4; at++) {
         int16_t pair[2];
         memcpy(pair, audio + 4 * at, sizeof pair);
+        for (int i = 0; i < 2 && source == VS_SHAPED_ADPCM; i++) {
+            int16_t sample = pair[i];
+            pair[i] = vs_emphasise(previous, sample);
+            previous = sample;
+        }
         audio[at] = vs_adpcm_encode(&state, pair[0], pair[1]);
     }
     return count / 4;

@@ -19,7 +19,7 @@ static void on_event(void *user, const vs_event *event) {
 int main(void) {
     vs_init(&client, 115200, write_port, on_event, NULL);
     for (;;) {
-        uint8_t byte = vs_adpcm_encode(&state, port, port);
+        uint8_t byte = vs_adpcm_encode(&state, vs_emphasise(port, port), port);
         vs_receive(&client, port);
         vs_poll(&client, port);
         vs_audio(&client, &byte, 1);

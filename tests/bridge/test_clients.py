@@ -16,14 +16,14 @@ from live.voices import conversation, monologue
 from voxsieve import Audio, Result, VoxsieveError
 from voxsieve.errors import AudioError, EmptyGalleryError, TooLittleSpeechError, UnknownSpeakerError
 from voxsieve_bridge import BoardError, BoardTimeoutError, Client, LinkError
-from voxsieve_bridge.codec import encode
+from voxsieve_bridge.codec import Decoder, encode
 from voxsieve_bridge.framing import Deframer, frame
 from voxsieve_bridge.payloads import MEMBERS_ONLY
 from voxsieve_bridge.protocol import Command, Reply, Request, Source, Status
 from voxsieve_bridge.simulation import SimulatedLine
 
 
-@pytest.mark.parametrize("codec", ["pcm", "ulaw", "adpcm", "opus"])
+@pytest.mark.parametrize("codec", ["pcm", "ulaw", "adpcm", "shaped_adpcm", "opus"])
 def test_python_client_names_the_speaker_in_each_codec(board, line, gallery, voices, codec):
     with Client(line.host_port, codec=codec) as client:
         for name, path in voices.probe_file.items():
@@ -92,6 +92,7 @@ def test_c_client_does_every_command(board, c_client, tape, gallery, voices):
     first, second = voices.names[:2]
     for source, samples in [
         (Source.ADPCM, voices.probe[first]),
+        (Source.SHAPED_ADPCM, voices.probe[first]),
         (Source.ULAW, b"".join(encode(voices.probe[first], Source.ULAW))),
     ]:
         (event,) = c_client.ask("identify", "", samples, source)
@@ -116,6 +117,25 @@ def test_the_c_encoder_is_the_python_encoder(board, c_client, gallery, monkeypat
     c_client.ask("identify", "", samples)
     expected = audioop.adpcm2lin(audioop.lin2adpcm(rig.pcm(samples), 2, None)[0], 2, None)[0]
     assert heard[0].samples.tobytes() == expected
+
+
+def test_shaped_adpcm_spares_the_high_bands_in_both_clients(board, c_client, gallery, voices, monkeypatch):
+    samples = voices.probe["john"][:32000]
+    samples = 0.9 * samples / np.abs(samples).max()  # The level that the Python client sends.
+
+    def high_noise(pcm):
+        return (np.abs(np.fft.rfft(pcm / 32768 - samples)[len(samples) // 4 :]) ** 2).sum()
+
+    def through(source):
+        coded, decoder = b"".join(encode(samples, source)), Decoder(source, 16000)
+        return np.frombuffer(b"".join(decoder.decode(coded[at : at + 7]) for at in range(0, 16000, 7)), "<i2")
+
+    heard, identify = [], gallery.identify
+    monkeypatch.setattr(gallery, "identify", lambda audio: heard.append(audio) or identify(audio))
+    c_client.ask("identify", "", samples, Source.SHAPED_ADPCM)
+    shaped = high_noise(through(Source.SHAPED_ADPCM))
+    assert shaped < 0.7 * high_noise(through(Source.ADPCM))
+    assert high_noise(heard[0].samples) == pytest.approx(shaped, rel=0.3)
 
 
 class Restarting:
