@@ -4,7 +4,8 @@ python benchmarks/large_model.py SPEECH --campplus ONNX [--cache FILE]
 
 Every probe is put to each household of five. In the odd-member protocol each speaker of a set is enrolled
 alone, and beside four from another set; the set's other speakers are the strangers. `telephone` is part of
-`books`, with both sides through 300 to 3400 Hz.
+`books`, with nothing outside 300 to 3400 Hz on either side. The columns after it are part of `phones`, with
+that sound of protocols.py on both sides.
 """
 
 from collections import defaultdict
@@ -19,6 +20,7 @@ from unittest.mock import patch
 
 import numpy as np
 
+import protocols
 import sets
 from peer_accuracy import LENGTHS, SETS
 from peers import EmbeddingCache
@@ -35,6 +37,7 @@ from voxsieve_train.bulk import enrol
 from voxsieve_train.corpus import Held
 from voxsieve_train.evaluation.bench import Bench
 
+COLUMNS = (*SETS, "telephone", *protocols.SOUNDS)
 LENT = 40
 
 
@@ -73,16 +76,22 @@ def remembering(cache_path: Path | None) -> Iterator[EmbeddingCache]:
         yield remembered
 
 
+def _telephone(samples: np.ndarray) -> np.ndarray:
+    hz = np.fft.rfftfreq(len(samples), 1 / RATE)
+    narrow = np.fft.irfft(np.fft.rfft(samples) * ((hz >= 300) & (hz <= 3400)), len(samples))
+    return np.round(narrow * 2**15) / 2**15
+
+
 def clips(speech: Path, name: str, part: str) -> list[Held]:
-    if name != "telephone":
+    if name in SETS:
         return sets.clips(speech, name, part)
-    names, found = sorted({clip.speaker for clip in sets.clips(speech, "books", "enroll")})[:35], []
-    for speaker, own in groupby(sets.clips(speech, "books", part), attrgetter("speaker")):
-        for clip in islice(own, 3 if part == "enroll" else 4) if speaker in names else ():
-            samples = to_mono(clip.read())
-            hz = np.fft.rfftfreq(len(samples), 1 / RATE)
-            narrow = np.fft.irfft(np.fft.rfft(samples) * ((hz >= 300) & (hz <= 3400)), len(samples))
-            found.append(Held(speaker, Audio((np.round(narrow * 2**15) / 2**15).astype(np.float32), RATE)))
+    source, speakers, each = ("books", 35, 3) if name == "telephone" else ("phones", 25, 2)
+    change = _telephone if name == "telephone" else protocols._change(speech, source, name)
+    names, found = sorted(sets.by_speaker(speech, source, "enroll"))[:speakers], []
+    for speaker, own in groupby(sets.clips(speech, source, part), attrgetter("speaker")):
+        for clip in islice(own, each + (part == "probe")) if speaker in names else ():
+            samples = change(to_mono(clip.read())).astype(np.float32)
+            found.append(Held(speaker, Audio(samples / max(1, abs(samples).max() * 1.01), RATE)))
     return found
 
 
@@ -96,7 +105,7 @@ def collect(speech: Path, model: Model, large: LargeModel, remembered: Embedding
         )
 
     found = {}
-    for name in (*SETS, "telephone"):
+    for name in COLUMNS:
         own = enrolled(name)
         speakers = (
             own + enrolled("words" if name in ("books", "rooms", "home", "telephone") else "books")[:LENT]
@@ -127,15 +136,17 @@ def collect(speech: Path, model: Model, large: LargeModel, remembered: Embedding
     return found
 
 
-def outcomes(model: Model, judge: Judge, trials: Trials, size: int, odd: bool = False) -> dict[str, float]:
+def outcomes(
+    model: Model, judge: Judge, trials: Trials, size: int, odd: bool = False, rate: float = STRANGER_RATE
+) -> dict[str, float]:
     """Shares from 0 to 1."""
     small, probe, member = trials.queries(model, size, odd)
     compared = [judge.scale.compare(heard[:-1], trials.centres[:, :-1]) for heard in trials.heard]
     cosines, band = (np.concatenate(part)[small.rankings] for part in zip(*compared, strict=True))
     judged, scored = judge(small, cosines, band), trials.scored[probe]
-    asked = judge.is_close(small, STRANGER_RATE, False) & scored
+    asked = judge.is_close(small, rate, False) & scored
     by_small, by_large = (
-        np.where(rule.named(STRANGER_RATE) & scored, rule.rankings[:, 0] % len(trials.centres), -1)
+        np.where(rule.named(rate) & scored, rule.rankings[:, 0] % len(trials.centres), -1)
         for rule in (small, judged)
     )
     found = {}
@@ -168,13 +179,13 @@ ROWS = {
 def report(model: Model, judge: Judge, found: dict) -> None:
     for length in LENGTHS:
         rows = defaultdict(list)
-        for name in (*SETS, "telephone"):
+        for name in COLUMNS:
             trials = found[name, length]
             by_size = {size: outcomes(model, judge, trials, size) for size in (1, 5, 20)}
             by_size["odd"] = outcomes(model, judge, trials, 5, odd=True)
             for label, (size, figure) in ROWS.items():
                 rows[label].append(100 * float(by_size[size][figure]))
-        sets.header(f"%, {length}", (*SETS, "telephone"))
+        sets.header(f"%, {length}", COLUMNS)
         for label, values in rows.items():
             sets.row(label, values)
 

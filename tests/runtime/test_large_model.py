@@ -240,13 +240,13 @@ def named(judge, cosines, band=0.0, decades=-0.5, rate=0.01):
 
 def test_the_rule_names_vetoes_and_heeds_what_all_members_share():
     judge = close_calls.Judge(CAMPPLUS)
-    assert named(judge, [0.62, 0, 0, 0, 0]) == 0
+    assert named(judge, [0.52, 0, 0, 0, 0]) == 0
     assert named(judge, [0.1, 0, 0.8, 0, 0]) == 2
     assert named(judge, [0.2, 0, 0, 0, 0], decades=0.2) is None
-    assert named(judge, [0.62, 0.4, 0.4, 0.4, 0.4]) is None
-    assert named(judge, [0.62, 0, 0, 0, 0], band=0.5) is None
-    assert named(judge, [0.62, 0, 0, 0, 0], rate=0.001) is None
-    assert named(replace(judge, site_offset=5.0), [0.62, 0, 0, 0, 0]) is None
+    assert named(judge, [0.52, 0.4, 0.4, 0.4, 0.4]) is None
+    assert named(judge, [0.52, 0, 0, 0, 0], band=0.5) is None
+    assert named(judge, [0.52, 0, 0, 0, 0], rate=0.001) is None
+    assert named(replace(judge, site_offset=5.0), [0.52, 0, 0, 0, 0]) is None
 
 
 def test_an_unmeasured_model_only_gets_narrow_refusals_and_needs_more():
@@ -258,7 +258,7 @@ def test_an_unmeasured_model_only_gets_narrow_refusals_and_needs_more():
         assert [
             judge.is_close(small_verdicts(d), 0.01, False)[0] for d in (-9, -1.3, -0.5, 0.1, 3)
         ] == expected
-    assert named(unknown, [0.62, 0, 0, 0, 0]) is None
+    assert named(unknown, [0.52, 0, 0, 0, 0]) is None
 
 
 def test_a_scale_sees_through_an_offset_and_a_band():

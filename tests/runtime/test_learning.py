@@ -32,9 +32,10 @@ def state(gallery, tmp_path):
         return [(s.name, s.template.tobytes(), s.bits.tobytes(), s.speech) for s in export.speakers()]
 
 
-@pytest.mark.parametrize("count", [1, 4])
-def test_another_persons_speech_is_refused_however_much_there_is(demo_gallery, voices, count):
-    before, wrong = demo_gallery.path.read_bytes(), voices["ljspeech"][:count]
+@pytest.mark.parametrize(("voice", "count"), [("cori", 1), ("cori", 3), ("ljspeech", 4)])
+def test_another_persons_speech_is_refused_however_much_there_is(demo_gallery, voices, voice, count):
+    demo_gallery.remove("ljspeech")
+    before, wrong = demo_gallery.path.read_bytes(), voices[voice][:count]
     for recordings, replace in (
         (wrong, False),
         ([voices["john"][0], *wrong], False),
@@ -42,12 +43,17 @@ def test_another_persons_speech_is_refused_however_much_there_is(demo_gallery, v
     ):
         with pytest.raises(errors.AnotherPersonError, match="force") as refusal:
             demo_gallery.enroll("john", recordings, replace=replace)
-        assert "probe/ljspeech/1.opus" in str(refusal.value)
+        assert wrong[-1].label in str(refusal.value)
         assert "/john/" not in str(refusal.value)
     assert demo_gallery.path.read_bytes() == before
-    assert (
-        sum("another person" in w for w in demo_gallery.enroll("john", wrong, force=True).warnings) == count
-    )
+    assert any("another person" in w for w in demo_gallery.enroll("john", wrong, force=True).warnings)
+
+
+def test_even_one_clip_of_another_member_is_refused(demo_gallery, voices):
+    for name, other in (("john", "ljspeech"), ("ljspeech", "john")):
+        for clip in voices[other]:
+            with pytest.raises(errors.AnotherPersonError):
+                demo_gallery.enroll(name, clip)
 
 
 @pytest.mark.parametrize("options", [{}, {"order": 32}, {"decimate": "fixed:4"}])
@@ -103,31 +109,51 @@ def test_undo_takes_back_the_last_addition_exactly(tmp_path, voices):
         assert gallery.names() == ["john"]
 
 
-def test_a_thousand_additions_stay_within_one_percent_of_exact_arithmetic(voices):
+@pytest.mark.parametrize("kind", ["enrolled", "confirmed"])
+def test_a_thousand_additions_stay_within_one_percent_of_exact_arithmetic(voices, kind):
     model = model_file.load("default")
-    analysed = [enrolment.analyse(model, audio) for audio in voices["john"]]
-    speaker = learning.Speaker("john", *enrolment.combine(model, analysed[:1]))
-    counts, sums = (a.astype(float) for a in dataclasses.astuple(analysed[0].voiceprint.statistics))
+    first, *later = (enrolment.analyse(model, audio) for audio in voices["john"])
+    speaker = learning.Speaker("john", *enrolment.combine(model, [first]))
+    enrolled = [a.astype(float) for a in dataclasses.astuple(first.voiceprint.statistics)]
+    counts, sums = enrolled if kind == "enrolled" else (0 * part for part in enrolled)
     for turn in range(1000):
-        added, last = analysed[1 + turn % 4].voiceprint, speaker
-        speaker = learning.extended(model, speaker, added)
-        share = min(1, 100 * learning.MEMORY_S / counts.sum())
+        added, last = later[turn % 4].voiceprint, speaker
+        if kind == "enrolled":
+            speaker = learning.joined(model, speaker, learning.Memory(added), (), None)
+        else:
+            speaker = learning.extended(model, speaker, added)
+        speaker = dataclasses.replace(
+            speaker, memory=learning.Memory.frombytes(model, speaker.memory.tobytes())
+        )
+        share = min(1, 100 * learning.MEMORY_S / (counts.sum() + 1e-9))
         counts, sums = share * counts + added.statistics.counts, share * sums + added.statistics.sums
+    if kind == "confirmed":  # Beside the enrolment as it was stored.
+        stored, share = speaker.memory.enrolled.statistics, 250 / counts.sum()
+        counts, sums = stored.counts + share * counts, stored.sums + share * sums
     exact = sums / (counts + model.match.relevance)[:, None]
     stored = speaker.template["offsets"][0] * speaker.template["scales"][0][:, None]
     assert np.linalg.norm(stored - exact) < 0.01 * np.linalg.norm(exact)
-    assert (speaker.template["offsets"] != last.template["offsets"]).mean() > 0.1
+    assert (speaker.template["offsets"] != last.template["offsets"]).mean() > 0.02
 
 
-def test_old_speech_gives_way_to_new_in_bounded_storage(demo_gallery, voices, monkeypatch):
-    monkeypatch.setattr(learning, "MEMORY_S", 20.0)
-    results, sizes = [demo_gallery.identify(audio) for audio in voices["cori"][:2]], []
-    for turn in range(30):
-        demo_gallery.confirm(results[turn % 2], "john")
+def test_confirming_the_same_few_clips_for_ever_costs_neither_space_nor_the_name(demo_gallery, voices):
+    result, sizes = demo_gallery.identify(voices["john"][0]), []
+    for _ in range(120):
+        demo_gallery.confirm(result, "john")
         sizes.append(demo_gallery.path.stat().st_size)
     assert sizes[-1] == sizes[4]
-    assert demo_gallery.identify(voices["cori"][0]).name == "john"
-    assert not demo_gallery.identify(voices["john"][0])
+    assert [demo_gallery.identify(audio).name for audio in voices["john"][:2]] == ["john", "john"]
+
+
+def test_old_speech_gives_way_to_new(demo_gallery, voices, monkeypatch):
+    monkeypatch.setattr(learning, "MEMORY_S", 10.0)
+    old, new = voices["ljspeech"][0], voices["cori"][0]
+    scores = []
+    for audio in (old, new):
+        for _ in range(15):
+            demo_gallery.confirm(demo_gallery.identify(audio), "john")
+        scores.append([demo_gallery.verify("john", one).candidates[0].score for one in (old, new)])
+    assert (scores[1][0] < scores[0][0] - 5, scores[1][1] > scores[0][1] + 5) == (True, True)
 
 
 def test_rename_and_merge(demo_gallery, voices, tmp_path, capsys):

@@ -36,7 +36,8 @@ class Addition:
             return Speaker(
                 name, *enrolment.combine(model, self.recordings), None, self.speech or (), self.large
             )
-        speaker = learning.extended(model, earlier, *enrolment.pooled(self.recordings), self.large)
+        whole, observations = enrolment.pooled(self.recordings)
+        speaker = learning.joined(model, earlier, learning.Memory(whole), observations, self.large)
         if self.speech is None:
             return speaker
         return replace(speaker, speech=kept_speech.joined(earlier.speech or (), self.speech))
@@ -92,6 +93,6 @@ def confirmed(model: Model, speaker: Speaker, result: Result, large_sha256: str 
 
 
 def merged(model: Model, source: Speaker, target: Speaker) -> Speaker:
-    speaker = learning.extended(model, target, source.voiceprint(model), large=source.large)
+    speaker = learning.joined(model, target, source.remembered(model), (), source.large)
     speech = kept_speech.joined(target.speech or (), source.speech) if source.speech else target.speech
     return replace(speaker, speech=speech)

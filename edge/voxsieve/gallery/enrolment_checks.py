@@ -1,15 +1,18 @@
 """What an enrolment tells the user: whether there is enough speech, and what looks wrong."""
 
+import math
 import operator
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from itertools import accumulate
+from itertools import accumulate, compress
 
 import numpy as np
 
-from voxsieve.arrays import spread
+from voxsieve.arrays import Floats, spread
 from voxsieve.errors import AnotherPersonError, TooLittleSpeechError
+from voxsieve.model.calibration import FEATURES
 from voxsieve.model.model import Model
+from voxsieve.options import LEAST_STRANGER_RATE
 from voxsieve.search import query
 from voxsieve.search.index import Index
 from voxsieve.search.rescoring import Probe, rescore
@@ -21,7 +24,16 @@ LEAST_SPEECH_S = 3.0
 ENOUGH_SPEECH_S = 20.0
 _CLIPPED = 0.001  # Of the samples.
 _ALREADY_RATE = 0.01  # The share of new voices that may be taken for an enrolled one.
-_CLEARLY, _PERHAPS = -3.0, -2.0  # Scores below which speech is another person's.
+# The model's own scores rank speakers, and say little of how low one's own speech may fall. These weights
+# do: the quality terms allow for a short or noisy recording, and for an enrolment that was noisy itself.
+_OWN_VOICE = {"llr": 2.7, "supervector": 5.8, "embedding": 11.5}
+_OWN_VOICE |= {"probe speech": -1.1, "probe snr": -0.24, "speaker snr": 0.26}
+_LONGEST_CLIP_S = 4.0  # Beyond this, `probe speech` stays as it is.
+_FLOOR, _FLOOR_WITHOUT_EMBEDDER = -0.5, -3.0  # For one such clip, against a full enrolment.
+_PER_LOG_S, _MOST_S = 0.6, 4 * _LONGEST_CLIP_S  # More speech on either side averages out chance.
+_PER_LOG_TRIES = 0.15  # Of many recordings, one is low by chance.
+_DOUBT = 0.7  # This near above the floor, there is a warning.
+_OTHER_MEMBER_LEAD = 6.0  # Log odds.
 _MOST_REFERENCES = 32  # The recordings by whose scores all are split into two voices.
 _MOST_LISTED = 4
 
@@ -43,14 +55,26 @@ def refuse_others(
     """Refuse speech that is clearly another person's. Return warnings about any that may be."""
     odd, clearly = other_voice(model, recordings, earlier)
     if clearly:
-        labels = [one.label for one in odd]
-        listed = ", ".join(labels[:_MOST_LISTED])
-        listed += f" and {len(labels) - _MOST_LISTED} more" if len(labels) > _MOST_LISTED else ""
-        raise AnotherPersonError(
-            f"the speech in {listed} sounds like another person than "
-            f"{'the rest of ' if earlier is None else ''}{name!r}, so nothing was stored; {cure}"
-        )
+        raise _refusal(odd, f"another person than {'the rest of ' if earlier is None else ''}{name!r}", cure)
     return doubts(odd)
+
+
+def refuse_other_members(index: Index, name: str, recordings: Sequence[Analysed], cure: str) -> None:
+    """Refuse an addition to `name` that `identify` would be sure is another member's."""
+    scorable, wrong = _scorable(index.model, recordings), []
+    for at in spread(min(len(scorable), _MOST_REFERENCES), len(scorable)) if scorable else ():
+        verdict = query.compare(index, Probe.of(index.model, *scorable[at].as_probe), claimed=name)
+        lead = verdict.scores[0] - verdict.scores[verdict.names.index(name)]
+        if lead > _OTHER_MEMBER_LEAD and verdict.margin(LEAST_STRANGER_RATE) >= 0:
+            wrong.append(scorable[at])
+    if wrong:
+        raise _refusal(wrong, f"another person than {name!r}, and one who is enrolled", cure)
+
+
+def _refusal(odd: Sequence[Analysed], whom: str, cure: str) -> AnotherPersonError:
+    listed = ", ".join(one.label for one in odd[:_MOST_LISTED])
+    listed += f" and {len(odd) - _MOST_LISTED} more" if len(odd) > _MOST_LISTED else ""
+    return AnotherPersonError(f"the speech in {listed} sounds like {whom}, so nothing was stored; {cure}")
 
 
 def doubts(odd: Sequence[Analysed]) -> list[str]:
@@ -81,12 +105,26 @@ def other_voice(
     clear: set[int] = set()
     doubtful: set[int] = set()
     for suspects, rest in _divisions(model, recordings, probes, earlier):
-        templates = template.pack(model, rest)
-        scores = {i: model.calibration.scores(rescore(probes[i], templates))[0] for i in suspects}
-        score = np.average([*scores.values()], weights=[recordings[i].voiceprint.speech_s for i in suspects])
-        if score < _PERHAPS:
-            (clear if score < _CLEARLY else doubtful).update(i for i in suspects if scores[i] < _PERHAPS)
+        templates, seconds = template.pack(model, rest), [recordings[i].voiceprint.speech_s for i in suspects]
+        likeness = _likeness(np.concatenate([rescore(probes[i], templates) for i in suspects]))
+        floor = _floor(model, sum(seconds), rest.speech_s) - _PER_LOG_TRIES * math.log(
+            len(recordings) / len(suspects)
+        )
+        if (above := np.average(likeness, weights=seconds) - floor) < _DOUBT:
+            (clear if above < 0 else doubtful).update(compress(suspects, likeness < floor + 2 * _DOUBT))
     return [recordings[i] for i in sorted(clear or doubtful)], bool(clear)
+
+
+def _likeness(features: Floats) -> Floats:
+    chosen = {name: features[:, FEATURES.index(name)] for name in _OWN_VOICE}
+    chosen["probe speech"] = np.minimum(chosen["probe speech"], np.float32(math.log(_LONGEST_CLIP_S)))
+    return np.sum([weight * chosen[name] for name, weight in _OWN_VOICE.items()], axis=0)
+
+
+def _floor(model: Model, added_s: float, rest_s: float) -> float:
+    """The likeness below which under 1% of a speaker's own speech falls, from any day or room."""
+    more = np.clip(added_s, _LONGEST_CLIP_S, _MOST_S) / _LONGEST_CLIP_S * min(rest_s / ENOUGH_SPEECH_S, 1)
+    return (_FLOOR if model.embedder else _FLOOR_WITHOUT_EMBEDDER) + _PER_LOG_S * math.log(more)
 
 
 def _scorable(model: Model, recordings: Sequence[Analysed]) -> list[Analysed]:

@@ -5,7 +5,7 @@ import numpy as np
 from voxsieve.model.model import Model
 from voxsieve.speakers import kept_speech, template
 from voxsieve.speakers.bits import Layout
-from voxsieve.speakers.learning import Speaker
+from voxsieve.speakers.learning import Memory, Speaker
 from voxsieve.storage.database import Entry, Store
 
 
@@ -14,7 +14,7 @@ def entry_of(speaker: Speaker) -> Entry:
         round(float(speaker.template["speech_s"][0]), 2),
         speaker.bits.tobytes(),
         speaker.template.tobytes(),
-        b"" if speaker.sums is None else speaker.sums.tobytes(),
+        speaker.memory.tobytes() if speaker.memory else b"",
         b"" if speaker.large is None else speaker.large.tobytes(),
         None if speaker.speech is None else kept_speech.packed(speaker.speech),
     )
@@ -26,7 +26,7 @@ def speaker_in(store: Store, model: Model, slot: int, speech: bool = False) -> S
         store.name(slot),
         np.frombuffer(entry.template, template.dtype(model)),
         np.frombuffer(entry.bits, np.uint64),
-        np.frombuffer(entry.sums, np.float32).reshape(model.population.shape) if entry.sums else None,
+        Memory.frombytes(model, entry.memory) if entry.memory else None,
         None if entry.speech is None else kept_speech.unpacked(entry.speech),
         np.frombuffer(entry.large, np.float32) if entry.large else None,
     )

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from voxsieve.speakers.learning import Speaker
 
 ModelSource = str | os.PathLike[str] | bytes
+_FORCE = "leave it out, or use force"
 
 
 class Gallery:
@@ -178,10 +179,12 @@ class Gallery:
         with self._using(engine) as store:
             known = (speaker := earlier(store)) and speaker.voiceprint(model)
             second_name = checks.second_name(engine.index(may_be_empty=True), name, analysed)
+            if speaker and not force:
+                checks.refuse_other_members(engine.index(), name, analysed, _FORCE)
         if force:
             doubts = checks.doubts(checks.other_voice(model, analysed, known or None)[0])
         else:
-            doubts = checks.refuse_others(model, name, analysed, known or None, "leave it out, or use force")
+            doubts = checks.refuse_others(model, name, analysed, known or None, _FORCE)
         with self._using(engine, write=True) as store:
             if not store.settings.keep_audio:
                 addition = dataclasses.replace(addition, speech=None)

@@ -87,4 +87,4 @@ def _holds(engine: Engine, slot: int, entry: Entry) -> bool:
         stored = engine.store.entry(slot, speech=bool(entry.speech))
     except GalleryError:  # A damaged speaker is restored.
         return False
-    return replace(stored, sums=b"") == replace(entry, speech=entry.speech or None)
+    return replace(stored, memory=b"") == replace(entry, speech=entry.speech or None)

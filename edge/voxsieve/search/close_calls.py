@@ -17,20 +17,22 @@ from voxsieve.options import STRANGER_RATE
 from voxsieve.search.decision import Verdicts
 
 # A call is close with a margin between these two, or with a lead over the runner-up below the third.
-_HOPELESS, _SURE, _CLEAR_LEAD = -2.0, 0.5, 0.3
-_THRESHOLD = 0.45  # For five speakers at the default rate.
-_PER_DECADE = 0.05  # Of fewer strangers, or of more speakers.
-_SMALL = 0.04  # For each decade of the small models' margin.
-_OTHERS = 0.4  # Of the other members' mean cosine, which rises where all share a set-up.
-_BAND = 0.35  # Of a narrow band on both sides.
-_SPEECH, _MOST_SPEECH_S = 0.06, 3.3  # Of the log of the seconds: strangers' cosines rise with them too.
-_LTAS, _LTAS_LIMITS = 0.02, (-0.7, 1.0)  # Of the distance of the spectra: another channel lowers all cosines.
+_HOPELESS, _SURE, _CLEAR_LEAD = -2.1, 0.3, 0.4
+_THRESHOLD = 0.41  # For up to five speakers, at the default rate.
+_PER_DECADE, _PER_DECADE_OF_SPEAKERS = (
+    0.065,
+    0.03,
+)  # For a tenth as many strangers; for ten times the speakers.
+_SMALL = 0.03  # For each decade of the small models' margin.
+_OTHERS = 0.48  # Of the other members' mean cosine, which rises where all share a set-up.
+_BANDS, _BAND_COSTS = (0.015, 0.075), (0.0, 0.17)  # From a faint narrow band on both sides to a plain one.
+_SPEECH, _MOST_SPEECH_S = 0.045, 3.3  # Of the log of the seconds: strangers' cosines rise with them too.
 _SCORE = 40.0  # Log odds for a cosine of 1.
 # Any other model than CAM++ needs a higher cosine. Until it has been calibrated, and has told the reference
 # voices apart about as well, it only gets the calls that the small models narrowly refused.
-CAUTION, _CAUTION_PER_SPREAD, _TRUSTED_WEIGHT, _UNTRUSTED_HOPELESS = 0.05, 3.0, 0.6, -1.0
+CAUTION, _CAUTION_PER_SPREAD, _TRUSTED_WEIGHT, _UNTRUSTED_HOPELESS = 0.05, 3.0, 0.8, -1.0
 
-_SPEECH_AT, _LTAS_AT = FEATURES.index("probe speech"), FEATURES.index("ltas distance")
+_SPEECH_AT = FEATURES.index("probe speech")
 
 
 def decade(calibration: Calibration) -> float:
@@ -66,14 +68,14 @@ class Judge:
 
     def __call__(self, small: Verdicts, cosines: Floats, band: Floats, heard_s: float = math.inf) -> "Judged":
         """`cosines` and `band` are from `Scale.compare`, in the shape and order of the small rankings."""
-        features, count = small.features[small.rankings], cosines.shape[1]
-        speech = np.minimum(features[..., _SPEECH_AT], math.log(min(heard_s, _MOST_SPEECH_S)))
+        speech = np.minimum(
+            small.features[small.rankings, _SPEECH_AT], math.log(min(heard_s, _MOST_SPEECH_S))
+        )
         evidence = (
             cosines
-            - _OTHERS * (cosines.sum(axis=1, keepdims=True) - cosines) / count
-            - _BAND * band
+            - _OTHERS * (cosines.sum(axis=1, keepdims=True) - cosines) / cosines.shape[1]
+            - np.interp(band, _BANDS, _BAND_COSTS)
             - _SPEECH * speech
-            + _LTAS * features[..., _LTAS_AT].clip(*_LTAS_LIMITS)
             - _SMALL * (small.scores[:, :1] - small.scores) / decade(small.calibration)
             - _THRESHOLD
             - (0 if self.scale.known else CAUTION + _CAUTION_PER_SPREAD * self.scale.excess_spread)
@@ -103,6 +105,7 @@ class Judged(Verdicts):
         """On the scale of the small models' margins, so that confidences and site offsets apply to both."""
         unit = decade(self.calibration)
         small = (self.small.margins(rate) + self.small.site_offset) / unit
-        decades = math.log10(max(speakers / 5, 1) * STRANGER_RATE / rate)
-        cosine = self.evidence[:, rank] + _SMALL * small - _PER_DECADE * decades
+        stricter = _PER_DECADE * math.log10(STRANGER_RATE / rate)
+        stricter += _PER_DECADE_OF_SPEAKERS * math.log10(max(speakers / 5, 1))
+        cosine = self.evidence[:, rank] + _SMALL * small - stricter
         return (cosine * as_margin(self.calibration, 1) - self.site_offset).astype(np.float32)

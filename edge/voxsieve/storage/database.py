@@ -27,7 +27,7 @@ VERSION = 2
 MAX_SPEAKERS = 1_000_000
 _APPLICATION = int.from_bytes(b"VOXS", "big")
 _FIXED = ("names", "screens", "templates")
-_OPTIONAL = {"sums": 1, "large": 2, "speech": 4, "undo": 8}  # Each table's flag in the directory.
+_OPTIONAL = {"memory": 1, "large": 2, "speech": 4, "undo": 8}  # Each table's flag in the directory.
 _NEW = 16  # The flag of a speaker whose last addition was their first.
 _FIRST_SCHEMA = (
     "CREATE TABLE model (content BLOB NOT NULL)",
@@ -54,12 +54,12 @@ class Entry:
     speech_s: float
     bits: bytes
     template: bytes
-    sums: bytes = b""
+    memory: bytes = b""
     large: bytes = b""
     speech: bytes | None = b""  # None stands for whatever speech is kept now.
 
     def packed(self) -> bytes:
-        parts = self.bits, self.template, self.sums, self.large, self.speech
+        parts = self.bits, self.template, self.memory, self.large, self.speech
         lengths = (-1 if part is None else len(part) for part in parts)
         return _UNDO.pack(self.speech_s, *lengths) + b"".join(filter(None, parts))
 
@@ -259,9 +259,11 @@ class Store:
         return self.read(slot, table)[1] if self.has(slot, table) else b""
 
     def entry(self, slot: int, speech: bool = False) -> Entry:
-        bits, template, sums, large = (self.part(slot, t) for t in ("screens", "templates", "sums", "large"))
+        bits, template, memory, large = (
+            self.part(slot, t) for t in ("screens", "templates", "memory", "large")
+        )
         speech_s = int(self._records["centiseconds"][slot]) / 100
-        return Entry(speech_s, bits, template, sums, large, self.part(slot, "speech") if speech else None)
+        return Entry(speech_s, bits, template, memory, large, self.part(slot, "speech") if speech else None)
 
     def bits(self, slots: Sequence[int]) -> Iterator[list[tuple[int, bytes]]]:
         """Batches of these filled slots, each with its bits."""
@@ -284,7 +286,7 @@ class Store:
                 earlier = b""
         for table, content in zip(_FIXED, (_padded(name), entry.bits, entry.template), strict=True):
             self._overwrite(table, slot, sealed(slot, content))
-        for table, part in zip(_OPTIONAL, (entry.sums, entry.large, entry.speech, earlier), strict=True):
+        for table, part in zip(_OPTIONAL, (entry.memory, entry.large, entry.speech, earlier), strict=True):
             if part is not None:
                 self._set_part(slot, table, part)
         flags = int(self._records["flags"][slot]) & ~_NEW | new
