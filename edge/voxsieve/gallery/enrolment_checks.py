@@ -12,7 +12,7 @@ from voxsieve.arrays import Floats, spread
 from voxsieve.errors import AnotherPersonError, TooLittleSpeechError
 from voxsieve.model.calibration import FEATURES
 from voxsieve.model.model import Model
-from voxsieve.options import LEAST_STRANGER_RATE
+from voxsieve.options import STRANGER_RATE
 from voxsieve.search import query
 from voxsieve.search.index import Index
 from voxsieve.search.rescoring import Probe, rescore
@@ -60,12 +60,12 @@ def refuse_others(
 
 
 def refuse_other_members(index: Index, name: str, recordings: Sequence[Analysed], cure: str) -> None:
-    """Refuse an addition to `name` that `identify` would be sure is another member's."""
+    """Refuse an addition to `name` to which `identify` would give another member's name, by a wide lead."""
     scorable, wrong = _scorable(index.model, recordings), []
     for at in spread(min(len(scorable), _MOST_REFERENCES), len(scorable)) if scorable else ():
         verdict = query.compare(index, Probe.of(index.model, *scorable[at].as_probe), claimed=name)
         lead = verdict.scores[0] - verdict.scores[verdict.names.index(name)]
-        if lead > _OTHER_MEMBER_LEAD and verdict.margin(LEAST_STRANGER_RATE) >= 0:
+        if lead > _OTHER_MEMBER_LEAD and verdict.margin(STRANGER_RATE) >= 0:
             wrong.append(scorable[at])
     if wrong:
         raise _refusal(wrong, f"another person than {name!r}, and one who is enrolled", cure)
