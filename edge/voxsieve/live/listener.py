@@ -72,7 +72,7 @@ class Listener:
             result = self._ask(segment.audio, strictly=chatter)
             if result.status != "no_speech" and not chatter:
                 result = self._evidence.add(segment, result)
-            self._chatter.add(segment, bool(result))
+            self._chatter.add(segment, result)
             if result.status in ("match", "unknown"):
                 self.segmenter.settle(segment.channel)
             if result.status != "no_speech":

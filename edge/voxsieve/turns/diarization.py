@@ -26,9 +26,9 @@ from voxsieve.turns.track import Track
 
 _BLOCK_S = 120.0
 _LEAST_S = 0.25  # Of speech in a stretch.
-_POSSIBLE = 0.05  # With less confidence of its own, a stretch does not take the name of its voice.
+_POSSIBLE = 0.2  # With less confidence of its own, a stretch does not take the name of its voice.
 _MARGIN_S = 0.1  # Around the audio of a stretch.
-_REACH_S = 0.6  # A turn takes in so much of the pause on each side.
+_REACH_S = 0.45  # A turn takes in so much of the pause on each side.
 _JOIN_S = 1.5  # A shorter pause does not end a speaker's turn.
 
 Ask = Callable[[Audio], Result]
@@ -41,7 +41,7 @@ class _Stretch:
     stranger: Speaker  # Its voice in the grouping without the gallery.
     speaker: Speaker  # And in that with it.
     matched: str | None = None
-    possible: tuple[str, ...] | None = None  # The members whom its own query allows, if it could be scored.
+    possible: tuple[str, ...] | None = None  # The member whom its own query allows, if it could be scored.
 
 
 class Diarizer:
@@ -95,10 +95,8 @@ class Diarizer:
         kept = [at for at, result in enumerate(results) if result.status != "no_speech"]
         speakers = self._informed.assign(voices[kept], [results[at] for at in kept])
         for at, speaker in zip(kept, speakers, strict=True):
-            candidates = results[at].candidates
-            possible = (
-                tuple(one.name for one in candidates if one.confidence >= _POSSIBLE) if candidates else None
-            )
+            best = results[at].candidates[:1]
+            possible = tuple(one.name for one in best if one.confidence >= _POSSIBLE) if best else None
             stranger = strangers[overlaps[at].argmax()]
             self._stretches.append(_Stretch(spans[at], stranger, speaker, results[at].name, possible))
             speaker.count(results[at], spans[at][1] - spans[at][0])

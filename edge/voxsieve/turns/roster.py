@@ -13,13 +13,17 @@ from voxsieve.turns.clusters import Voices, cluster, fits_without_self
 from voxsieve.turns.track import Track
 
 _FIRST_COSTS, _SECOND_COSTS = (0.15, 0.0), (0.25, 0.05)  # Of a cut; see `changes.stretches`.
-_SURELY_SAME, _SAME = 0.8, 0.52  # Likenesses.
+_SURELY_SAME, _SAME = 0.8, 0.45  # Likenesses.
+# One room and microphone make all voices alike, which shows in the lower quartile of the likenesses. `_SAME`
+# rises with it; but a quartile that is higher still means that there is only one voice.
+_QUARTILES, _RISES = (0.0, 0.3, 0.45), (0.0, 0.3, 0.0)
 _SAME_TO_NAME = 0.75  # Two groups can be given one name, but one group cannot be given two.
 _MOST_VOICES = 200  # Past this, the voices with the least speech are forgotten.
 _MATCHED_SHARE = 0.15  # Of a sure voice's speech.
-# Mean confidences: of a sure voice; of one that is kept apart from other members'; the least for a name.
-_SURE, _LIKELY, _LEAST = 0.55, 0.4, 0.15
-_ODDS = 5.0  # That a voice is a member's, for each member found after the first and each voice left over.
+_SURE = 0.55  # The mean confidence in a sure voice.
+_LIKELY = 0.6  # With this much, a voice is kept apart from other members', or is a member's second one.
+_LEAST = 0.35  # And with less, it never has a name.
+_ODDS = 3.0  # That a voice is a member's, for each member found after the first and each voice left over.
 _VOICE_S = 6.0  # A voice with less speech counts as part of one.
 _NOBODY = Candidate("", 0.0, 0.0)
 
@@ -79,7 +83,7 @@ def names_of(speakers: Collection[Speaker], strict: bool) -> dict[Speaker, str]:
     for speaker in speakers:
         name, confidence = speaker.best
         # A member who has been found already seldom has a second voice.
-        if name and (speaker.is_sure or confidence > max(least, _SURE * (name in present))):
+        if name and (speaker.is_sure or confidence > max(least, _LIKELY * (name in present))):
             names[speaker] = name
     return names
 
@@ -87,7 +91,7 @@ def names_of(speakers: Collection[Speaker], strict: bool) -> dict[Speaker, str]:
 class Roster:
     def __init__(self, members: Floats) -> None:
         """`members` are enrolled embeddings, which help to find where turns end."""
-        self._members = members
+        self._members, self._rise = members, 0.0
         self._voices = Voices(members[:0], np.zeros(0, np.float32))
         self._speakers: list[Speaker] = []  # Of `_voices`.
 
@@ -107,7 +111,9 @@ class Roster:
             return []
         earlier, voices = self._speakers, self._voices + stretches
         if results is None:
-            groups = cluster(voices, _SAME)
+            rise = np.interp(np.quantile(voices.likeness(voices), 0.25), _QUARTILES, _RISES)
+            self._rise = max(self._rise, float(rise))  # Or one person's long speech would merge the others.
+            groups = cluster(voices, _SAME + self._rise)
         else:
             best = [speaker.best for speaker in earlier]
             best += [
