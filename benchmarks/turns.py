@@ -6,7 +6,8 @@ python benchmarks/turns.py SPEECH short        short turns in a row, of a member
 python benchmarks/turns.py SPEECH long         `verify` on long clips of two voices
 python benchmarks/turns.py SPEECH der --onnx campplus.onnx   needs pyannote.metrics and what peers.py names
 
-Constants were chosen on every second speaker of each set (--tuning). The default is the other half.
+Constants were chosen on every second speaker of each set (--tuning). The default is the other half, which
+was looked at twice meanwhile.
 """
 
 import argparse

@@ -26,7 +26,9 @@ from voxsieve.turns.track import Track
 
 _BLOCK_S = 120.0
 _LEAST_S = 0.25  # Of speech in a stretch.
-_POSSIBLE = 0.2  # With less confidence of its own, a stretch does not take the name of its voice.
+_POSSIBLE = 0.1  # With less confidence of its own, a stretch does not take the name of its voice.
+_SCRAP_S = 1.3  # A shorter stretch says little on its own,
+_NEXT_S = 1.0  # so it takes the name of a neighbour this near, if that member leads its query.
 _MARGIN_S = 0.1  # Around the audio of a stretch.
 _REACH_S = 0.45  # A turn takes in so much of the pause on each side.
 _JOIN_S = 1.5  # A shorter pause does not end a speaker's turn.
@@ -40,8 +42,21 @@ class _Stretch:
     span: _Span
     stranger: Speaker  # Its voice in the grouping without the gallery.
     speaker: Speaker  # And in that with it.
-    matched: str | None = None
-    possible: tuple[str, ...] | None = None  # The member whom its own query allows, if it could be scored.
+    matched: str | None = None  # These three are from its own query.
+    best: str | None = None  # None if it was too short to score.
+    confidence: float = 0.0
+
+    def name(self, names: dict[Speaker, str], present: set[str]) -> str | None:
+        if self.matched in present:
+            return self.matched
+        name = names.get(self.speaker.final)
+        return name if self.best is None or (self.best == name and self.confidence >= _POSSIBLE) else None
+
+    def continues(self, other: "_Stretch", name: str | None) -> bool:
+        """Whether it is a scrap of a neighbour's turn that has this name."""
+        (start, end), (other_start, other_end) = self.span, other.span
+        is_next = max(start - other_end, other_start - end) <= _NEXT_S
+        return name is not None and self.best == name and end - start < _SCRAP_S and is_next
 
 
 class Diarizer:
@@ -95,10 +110,9 @@ class Diarizer:
         kept = [at for at, result in enumerate(results) if result.status != "no_speech"]
         speakers = self._informed.assign(voices[kept], [results[at] for at in kept])
         for at, speaker in zip(kept, speakers, strict=True):
-            best = results[at].candidates[:1]
-            possible = tuple(one.name for one in best if one.confidence >= _POSSIBLE) if best else None
+            own_query = [(results[at].name, one.name, one.confidence) for one in results[at].candidates]
             stranger = strangers[overlaps[at].argmax()]
-            self._stretches.append(_Stretch(spans[at], stranger, speaker, results[at].name, possible))
+            self._stretches.append(_Stretch(spans[at], stranger, speaker, *next(iter(own_query), ())))
             speaker.count(results[at], spans[at][1] - spans[at][0])
 
     def _speech(self, track: Track, roster: Roster) -> tuple[Voices, Indices]:
@@ -115,12 +129,12 @@ class Diarizer:
         names = names_of({stretch.speaker.final for stretch in self._stretches}, self._strict)
         present = set(names.values())
         labels = dict(zip(dict.fromkeys(one.final for one in self._strangers), count(1), strict=False))
-        for stretch in self._stretches:
-            name = names.get(stretch.speaker.final)
-            if stretch.matched in present:
-                name = stretch.matched
-            elif stretch.possible is not None and name not in stretch.possible:
-                name = None
+        named = [(stretch, stretch.name(names, present)) for stretch in self._stretches]
+        for at, (stretch, name) in enumerate(named):
+            neighbours = named[max(0, at - 1) : at + 2]
+            name = name or next(
+                (theirs for other, theirs in neighbours if stretch.continues(other, theirs)), None
+            )
             label = f"stranger-{labels[stretch.stranger.final]}"
             while label in present:  # A member may be called so.
                 label += "x"

@@ -22,8 +22,8 @@ _MOST_VOICES = 200  # Past this, the voices with the least speech are forgotten.
 _MATCHED_SHARE = 0.15  # Of a sure voice's speech.
 _SURE = 0.55  # The mean confidence in a sure voice.
 _LIKELY = 0.6  # With this much, a voice is kept apart from other members', or is a member's second one.
-_LEAST = 0.35  # And with less, it never has a name.
-_ODDS = 3.0  # That a voice is a member's, for each member found after the first and each voice left over.
+_LEAST = 0.3  # And with less, it never has a name.
+_ODDS = 4.0  # That a voice is a member's, for each member found after the first and each voice left over.
 _VOICE_S = 6.0  # A voice with less speech counts as part of one.
 _NOBODY = Candidate("", 0.0, 0.0)
 
