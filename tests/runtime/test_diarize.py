@@ -2,18 +2,19 @@
 
 import json
 import tracemalloc
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import pytest
 import soundfile
 
-from voxsieve import Audio, Gallery
+from voxsieve import Audio, Gallery, Listener, model_file
 from voxsieve.audio import long_recordings
 from voxsieve.audio.decode import read_demo
 from voxsieve.audio.samples import RATE
 from voxsieve.cli import main
-from voxsieve.errors import AudioError, OptionError, TooLittleSpeechError
+from voxsieve.errors import AudioError, GalleryError, OptionError, TooLittleSpeechError
 from voxsieve.results import Candidate, Result
 from voxsieve.turns import changes, diarization
 from voxsieve.turns.roster import Speaker, names_of
@@ -123,6 +124,17 @@ def test_bad_input_is_refused(demo_gallery, meeting, meeting_file):
         demo_gallery.diarize(meeting, shortlst=3)
     with pytest.raises(AudioError, match="limit"), long_recordings.opened(meeting_file, None, 10):
         pass
+
+
+def test_a_model_without_an_embedder_still_listens(meeting, demo_clips, tmp_path):
+    model = model_file.load("default")
+    plain = model_file.to_bytes(replace(model, embedder=None, front=replace(model.front, embedder_bands=0)))
+    with Gallery(tmp_path / "g", create=True, model=plain) as gallery:
+        gallery.enroll("john", demo_clips / "enroll" / "john", force=True)
+        assert list(Listener(gallery).listen([meeting.samples]))[-1].end_s == pytest.approx(21, abs=0.5)
+        for call in (gallery.diarize, gallery.embed):
+            with pytest.raises(GalleryError, match="needs a model with an embedder"):
+                call(meeting)
 
 
 def test_memory_does_not_grow_with_the_recording(demo_gallery, meeting, tmp_path, monkeypatch):
