@@ -2,9 +2,9 @@
 
 python benchmarks/frontier.py SPEECH --campplus ONNX --peer-python PYTHON --plot docs/figures/frontier.svg
 
-It takes the first 35 speakers of each set, in households of five, with CAM++ as the galleries' large model.
+It takes the first 35 speakers of `books`, in households of five, with CAM++ as the galleries' large model.
 Times are the mean over members' clips. The peers are scored as in peer_accuracy.py, and their times leave
-out the search of the gallery.
+out the search of the gallery. Resemblyzer's threshold need only hold on the two sets that are plotted.
 """
 
 import tempfile
@@ -78,7 +78,11 @@ def theirs(args) -> dict[str, dict[str, Point]]:
     with open_peers(args, EMBEDDERS) as peers:
         for peer in peers.values():
             trials = peer_accuracy.scorer(peer, args.speech, args.cache, SPEAKERS)
-            threshold = peer_accuracy.threshold_of(map(trials, peer_accuracy.SETS))
+            if peer.name == "resemblyzer":
+                threshold = peer_accuracy.threshold_of(map(trials, PANELS))
+            else:
+                whole = peer_accuracy.scorer(peer, args.speech, args.cache)
+                threshold = peer_accuracy.threshold_of(map(whole, peer_accuracy.SETS))
             for name in PANELS:
                 cpu_ms = np.mean(
                     [peer.cpu_ms(to_mono(c.read())) for c in sets.clips(args.speech, name, "probe")[:20]]

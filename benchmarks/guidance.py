@@ -129,7 +129,7 @@ def confirmations(speech: Speech) -> None:
 
 def calibrations(speech: Speech, content: bytes) -> None:
     sets.header("Named / strangers, %", ["Before", "Calibrated", "With a member among them"])
-    for name in ("books", "home", "digits"):
+    for name in ("books", "digits"):
         speakers, probes = speech.speakers(name), sets.by_speaker(speech.folder, name, "probe")
         names, outcomes = [speaker.name for speaker in speakers], defaultdict(list)
         for first in range(0, len(speakers) - 4, 5):

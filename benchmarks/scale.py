@@ -40,10 +40,10 @@ ASKING = """import json, sys, time, pathlib, numpy
 from voxsieve import Gallery
 from voxsieve.audio import decode as audio
 from voxsieve.budget import bench
-start, timed, gallery = time.perf_counter(), bench.Stopwatch(), Gallery(sys.argv[1])
+start, timed, gallery = time.process_time(), bench.Stopwatch(), Gallery(sys.argv[1])
 paths = sorted(pathlib.Path(sys.argv[2]).glob("*/*"), key=lambda path: path.name)
 gallery.identify(paths[0])
-first_s = time.perf_counter() - start
+first_s = time.process_time() - start
 for path in paths[:200]:
     timed("query", gallery.identify, audio.read(path))
 memory_mb = bench.peak_memory_mb()
@@ -129,7 +129,7 @@ def main() -> None:
             "Enrol 8 s, CPU ms",
             "Confirm, CPU ms",
             "Remove, CPU ms",
-            "First answer, s",
+            "First answer, CPU s",
             "Peak MB",
         ],
     )

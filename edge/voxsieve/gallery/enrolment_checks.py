@@ -29,9 +29,9 @@ _ALREADY_RATE = 0.01  # The share of new voices that may be taken for an enrolle
 _OWN_VOICE = {"llr": 2.7, "supervector": 5.8, "embedding": 11.5}
 _OWN_VOICE |= {"probe speech": -1.1, "probe snr": -0.24, "speaker snr": 0.26}
 _LONGEST_CLIP_S = 4.0  # Beyond this, `probe speech` stays as it is.
-_FLOOR, _FLOOR_WITHOUT_EMBEDDER = -0.5, -3.0  # For one such clip, against a full enrolment.
-_PER_LOG_S, _MOST_S = 0.6, 4 * _LONGEST_CLIP_S  # More speech on either side averages out chance.
-_PER_LOG_TRIES = 0.15  # Of many recordings, one is low by chance.
+_FLOOR, _FLOOR_WITHOUT_EMBEDDER = -0.55, -3.0  # For one such clip, against a full enrolment.
+_PER_LOG_ADDED_S, _PER_LOG_REST_S = 0.35, 0.6  # More speech on either side averages out chance.
+_PER_LOG_TRIES = 0.3  # Of many recordings, one is low by chance.
 _DOUBT = 0.7  # This near above the floor, there is a warning.
 _OTHER_MEMBER_LEAD = 6.0  # Log odds.
 _MOST_REFERENCES = 32  # The recordings by whose scores all are split into two voices.
@@ -123,8 +123,9 @@ def _likeness(features: Floats) -> Floats:
 
 def _floor(model: Model, added_s: float, rest_s: float) -> float:
     """The likeness below which under 1% of a speaker's own speech falls, from any day or room."""
-    more = np.clip(added_s, _LONGEST_CLIP_S, _MOST_S) / _LONGEST_CLIP_S * min(rest_s / ENOUGH_SPEECH_S, 1)
-    return (_FLOOR if model.embedder else _FLOOR_WITHOUT_EMBEDDER) + _PER_LOG_S * math.log(more)
+    clips, share = np.clip(added_s / _LONGEST_CLIP_S, 1, 4), min(rest_s / ENOUGH_SPEECH_S, 1)
+    floor = _FLOOR if model.embedder else _FLOOR_WITHOUT_EMBEDDER
+    return floor + _PER_LOG_ADDED_S * math.log(clips) + _PER_LOG_REST_S * math.log(share)
 
 
 def _scorable(model: Model, recordings: Sequence[Analysed]) -> list[Analysed]:
