@@ -111,7 +111,7 @@ def draw(path: Path, curves: dict, points: dict) -> None:
             ):
                 axes.plot(*point[:2], style[0], color=style[1], markersize=8, label=label, clip_on=False)
             axes.set(title=title, xscale="log", xlabel="Mean CPU time of a query, ms", ylim=(0, 100))
-            axes.xaxis.set_major_formatter("{x:g}")
+            axes.set_xticks([1, 3, 10, 30, 100], ["1", "3", "10", "30", "100"])
             axes.spines[["top", "right"]].set_visible(False)
             axes.grid(alpha=0.25)
         figure.axes[0].set_ylabel("Members named, %")
@@ -123,6 +123,7 @@ def draw(path: Path, curves: dict, points: dict) -> None:
             loc="outside lower center",
             ncols=4,
             frameon=False,
+            fontsize="small",
         )
         figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
 
