@@ -29,10 +29,11 @@ _ALREADY_RATE = 0.01  # The share of new voices that may be taken for an enrolle
 _OWN_VOICE = {"llr": 2.7, "supervector": 5.8, "embedding": 11.5}
 _OWN_VOICE |= {"probe speech": -1.1, "probe snr": -0.24, "speaker snr": 0.26}
 _LONGEST_CLIP_S = 4.0  # Beyond this, `probe speech` stays as it is.
-_FLOOR, _FLOOR_WITHOUT_EMBEDDER = -0.55, -3.0  # For one such clip, against a full enrolment.
+_FLOOR = -0.55  # For one such clip, against a full enrolment.
 _PER_LOG_ADDED_S, _PER_LOG_REST_S = 0.35, 0.6  # More speech on either side averages out chance.
 _PER_LOG_TRIES = 0.3  # Of many recordings, one is low by chance.
 _DOUBT = 0.7  # This near above the floor, there is a warning.
+_AGREEING_RATE, _DOUBTFUL_SCORE = 0.1, -2.0
 _OTHER_MEMBER_LEAD = 6.0  # Log odds.
 _MOST_REFERENCES = 32  # The recordings by whose scores all are split into two voices.
 _MOST_LISTED = 4
@@ -106,11 +107,17 @@ def other_voice(
     doubtful: set[int] = set()
     for suspects, rest in _divisions(model, recordings, probes, earlier):
         templates, seconds = template.pack(model, rest), [recordings[i].voiceprint.speech_s for i in suspects]
-        likeness = _likeness(np.concatenate([rescore(probes[i], templates) for i in suspects]))
-        floor = _floor(model, sum(seconds), rest.speech_s) - _PER_LOG_TRIES * math.log(
+        features = np.concatenate([rescore(probes[i], templates) for i in suspects])
+        if model.embedder is None:  # The GMM alone is never sure enough to refuse.
+            doubtful.update(compress(suspects, model.calibration.scores(features) < _DOUBTFUL_SCORE))
+            continue
+        floor = _floor(sum(seconds), rest.speech_s) - _PER_LOG_TRIES * math.log(
             len(recordings) / len(suspects)
         )
-        if (above := np.average(likeness, weights=seconds) - floor) < _DOUBT:
+        likeness, alone = _likeness(features), np.arange(len(suspects)).reshape(-1, 1)
+        above = np.average(likeness, weights=seconds) - floor
+        # The weights suit the shipped model. A user's own may have another scale, so its decision must agree.
+        if above < _DOUBT and model.calibration.margins(features, alone, 1, _AGREEING_RATE).mean() < 0:
             (clear if above < 0 else doubtful).update(compress(suspects, likeness < floor + 2 * _DOUBT))
     return [recordings[i] for i in sorted(clear or doubtful)], bool(clear)
 
@@ -121,11 +128,10 @@ def _likeness(features: Floats) -> Floats:
     return np.sum([weight * chosen[name] for name, weight in _OWN_VOICE.items()], axis=0)
 
 
-def _floor(model: Model, added_s: float, rest_s: float) -> float:
+def _floor(added_s: float, rest_s: float) -> float:
     """The likeness below which under 1% of a speaker's own speech falls, from any day or room."""
     clips, share = np.clip(added_s / _LONGEST_CLIP_S, 1, 4), min(rest_s / ENOUGH_SPEECH_S, 1)
-    floor = _FLOOR if model.embedder else _FLOOR_WITHOUT_EMBEDDER
-    return floor + _PER_LOG_ADDED_S * math.log(clips) + _PER_LOG_REST_S * math.log(share)
+    return _FLOOR + _PER_LOG_ADDED_S * math.log(clips) + _PER_LOG_REST_S * math.log(share)
 
 
 def _scorable(model: Model, recordings: Sequence[Analysed]) -> list[Analysed]:
