@@ -78,6 +78,8 @@ def too_long(label: str, limit_s: float) -> AudioError:
 
 def full_scale(samples: NDArray[Any]) -> Floats:
     """Float32 samples, with integers scaled to ±1."""
+    if samples.dtype == np.float32:
+        return samples
     if samples.dtype.kind == "f":
         with np.errstate(over="ignore"):
             return samples.astype(np.float32, copy=False)

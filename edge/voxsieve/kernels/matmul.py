@@ -17,6 +17,7 @@ STEP = 4  # Each row's values are read this many at a time.
 _AVX2 = "+avx2" in CPU_FEATURES
 _PAIR_PRODUCTS = "llvm.x86.avx2.pmadd.wd"
 _LINE_BYTES = 64
+_AHEAD = 1024  # Values.
 
 _SHORT, _INT, _FLOAT = ir.IntType(16), ir.IntType(32), ir.FloatType()
 
@@ -66,6 +67,9 @@ def _avx2_step(builder: Any, rows: list[Any], panel: Any, sums: list[list[Any]],
     for k in range(0, STEP, group):
         starts = range(k * COLUMNS, (k + group) * COLUMNS, group * kind.count)
         parts = [_read(builder, panel, at, element, group * kind.count) for at in starts]
+        if element == _SHORT:  # The embedder's weights are too large to stay in the nearer caches.
+            ahead = builder.gep(panel, [_INT(k * COLUMNS + _AHEAD)])
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), ahead, _INT(0), _INT(3), _INT(1))
         for row, totals in zip(rows, sums, strict=True):
             value = _repeated(builder, _read(builder, row, k, kind.element, 1), 0, kind.count)
             for total, part in zip(totals, parts, strict=True):
