@@ -57,7 +57,7 @@ class Recipe:
 def sample_frames(voices: Sequence[Voice], recipe: Recipe) -> Floats:
     """At most `recipe.frames` padded frames in random order, with each speaker's share capped."""
     lengths = [min(voice.length, int(recipe.speaker_cap_s * RATE)) for voice in voices]
-    share = min(1.0, recipe.frames * HOP / sum(lengths))
+    share = recipe.frames * HOP / np.dot(lengths, [voice.weight for voice in voices])
 
     def frames_of(index: int) -> Floats:
         rng, voice = np.random.default_rng([recipe.seed, 0, index]), voices[index]
@@ -65,7 +65,7 @@ def sample_frames(voices: Sequence[Voice], recipe: Recipe) -> Floats:
         starts = np.arange(pieces) * (voice.length // pieces)
         samples = (voice.samples(int(start), max(1, lengths[index] // pieces)) for start in starts)
         cepstra = np.concatenate([recipe.cepstra(piece, rng, 0.5) for piece in samples])
-        return cepstra[rng.random(len(cepstra)) < share]
+        return cepstra[rng.random(len(cepstra)) < share * voice.weight]
 
     frames, count = np.empty((recipe.frames, padded(recipe.preset.front.dimensions)), np.float32), 0
     for found in in_parallel(frames_of, range(len(voices)), "features", recipe.jobs):
@@ -115,11 +115,12 @@ def nap_basis(gmm: Gmm, voices: Sequence[Voice], recipe: Recipe) -> NapBasis:
         return NapBasis(*quantise(np.zeros((0, size))))
     voices = [voice for voice in voices if voice.length > 1.5 * _PIECE] or voices
     groups = min(_NAP_GROUPS, 8 * len(voices))
+    odds = np.cumsum([min(voice.length, _GROUP * _PIECE) * voice.weight for voice in voices])
     basis = np.random.default_rng(recipe.seed).standard_normal((size, 3 * rank), np.float32)
 
     def deviations(draw: int) -> Floats:
         rng = np.random.default_rng([recipe.seed, 1, draw])
-        voice = voices[int(rng.integers(len(voices)))]
+        voice = voices[int(odds.searchsorted(rng.random() * odds[-1]))]
         starts = (rng.integers(voice.length) + np.arange(_GROUP) * voice.length // _GROUP) % voice.length
         pieces = (recipe.cepstra(voice.samples(int(start), _PIECE), rng, 0.6) for start in starts)
         scaled = (

@@ -28,7 +28,7 @@ class Voice:
     start: int
     length: int
     speaker: str = ""
-    weight: float = 1.0  # How often the embedder's training draws it, beside others of its length.
+    weight: float = 1.0  # How often training draws it, beside others of its length.
 
     def samples(self, start: int = 0, length: int | None = None) -> Floats:
         """`length` samples from `start` on, going round to the beginning where they run out."""

@@ -43,8 +43,6 @@ def add_parsers(commands: Any) -> None:
             parser.add_argument("--steps", type=count, metavar="N", help=text)
             text = f"as a share of a new network's (default: 1, or {_FINE_TUNING_RATE} to fine-tune)"
             parser.add_argument("--learning-rate", type=_share, metavar="SHARE", help=text)
-            text = "draw the speakers whose names start so, N times as often; may be repeated"
-            parser.add_argument("--weight", type=_weight, action="append", metavar="PREFIX=N", help=text)
         _add_shared_options(parser)
 
 
@@ -125,6 +123,14 @@ def _add_shared_options(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="CORPUS",
         help="other people, for babble and television (default: the training speakers)",
+    )
+    add(
+        "--weight",
+        type=_weight,
+        action="append",
+        default=[],
+        metavar="PREFIX=N",
+        help="draw the speakers whose names start so N times as often; may be repeated",
     )
     add("--ambience", type=Path, metavar="DIR", help="other backgrounds, which may hold speech")
     add(
@@ -212,14 +218,13 @@ def _train(args: argparse.Namespace, work: Path) -> "Model":
         sets, unseen = [SpeakerSet.of("held out", held_out)], held_out[0] not in voices
     augmenter.voices = decoded(others) or (voices if unseen and args.command != "calibrate" else ())
 
-    embedder = start.embedder if start else None
+    voices, embedder = list(build.weighted(voices, args.weight)), start.embedder if start else None
     if args.command in ("model", "embedder"):
         preset = replace(preset, front=replace(preset.front, embedder_bands=BANDS))
         steps = args.steps or (_FINE_TUNING_STEPS if embedder else _STEPS)
         rate = args.learning_rate or (_FINE_TUNING_RATE if embedder else 1)
-        weighted = build.weighted(voices, args.weight or ())
         embedder = build.trained_embedder(
-            preset.front, embedder, weighted, augmenter, steps, rate, work, args.seed, args.jobs
+            preset.front, embedder, voices, augmenter, steps, rate, work, args.seed, args.jobs
         )
     if start and args.command != "model":
         model = replace(start, front=preset.front, embedder=embedder)
