@@ -17,6 +17,7 @@ from voxsieve_train.augment.channel import Channel, Sound
 Change = Callable[[Sequence[Floats]], Sequence[Floats]]  # Of one speaker's recordings.
 AS_RECORDED = "as recorded"
 COMMAND_S = 1.5
+EVERYDAY = (AS_RECORDED, "commands")
 # The conditions in which both sides carry one loud background or one poor channel.
 HARSH = (
     "one chime",
@@ -36,6 +37,7 @@ class Condition:
     probes: Change
     effort: Effort = FULL_EFFORT
     mixed: bool = False  # Whether to try one member of this set-up beside others who enrolled elsewhere.
+    confirmed: int = 0  # How many times each speaker first learns from half of their probes.
 
 
 def as_is(clips: Sequence[Floats]) -> Sequence[Floats]:
@@ -122,6 +124,12 @@ def conditions(augmenter: Augmenter, order: int, rng: np.random.Generator) -> li
         Condition("excerpt", as_is, as_is, Effort(Decimation(step=4), order=quarter, audio_s=1.46)),
         Condition("short excerpt", as_is, as_is, Effort(Decimation(step=4), order=quarter, audio_s=0.38)),
         Condition("lowest order", as_is, as_is, Effort(order=min(order, MIN_ORDER))),
+        Condition("confirmed", as_is, as_is, mixed=True, confirmed=1),
+        Condition("confirmed in other rooms", as_is, each_through(room), confirmed=1),
+        Condition(
+            "commands confirmed in one room", as_is, _cut(COMMAND_S, one_room), mixed=True, confirmed=1
+        ),
+        Condition("often confirmed in one room", as_is, one_room, mixed=True, confirmed=5),
         Condition("enrolled at 8 kHz", low_rate, as_is),
         Condition("all at 8 kHz", low_rate, low_rate, mixed=True),
         Condition("one room", one_room, one_room, mixed=True),

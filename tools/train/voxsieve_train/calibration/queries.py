@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from voxsieve.arrays import Indices
 from voxsieve.model.calibration import FEATURES, Calibration
 from voxsieve.search.decision import Verdicts
-from voxsieve_train.calibration.conditions import HARSH
+from voxsieve_train.calibration.conditions import EVERYDAY, HARSH
 from voxsieve_train.calibration.trials import Trials
 
 SIZES, MIXED_SIZES = (1, 2, 5, 16, 50), (2, 5)
@@ -29,9 +29,11 @@ class Queries:
     @property
     def allowance(self) -> float:
         """The multiple of the stranger rate that these may admit."""
-        if self.trials.condition in HARSH and not self.mixed:
+        if self.mixed:
+            return 2.0
+        if self.trials.condition in HARSH:
             return 2.0 if self.members.speakers == 1 else 1.5
-        return 2.0 if self.mixed else 1.0
+        return 0.8 if self.trials.condition in EVERYDAY else 1.15
 
     @property
     def importance(self) -> float:

@@ -1,7 +1,10 @@
 """Calibration trials: probes against the speakers of their own set, and against some from elsewhere."""
 
+import operator
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import groupby, islice
 
 import numpy as np
@@ -14,7 +17,7 @@ from voxsieve.model.model import Model
 from voxsieve.search import query
 from voxsieve.search.index import Index, Speaker
 from voxsieve.search.rescoring import rescore
-from voxsieve.speakers import enrolment
+from voxsieve.speakers import enrolment, learning
 from voxsieve_train.augment.augmenter import Augmenter
 from voxsieve_train.batch import in_parallel
 from voxsieve_train.calibration.conditions import AS_RECORDED, Change, Condition, as_is, conditions
@@ -90,19 +93,35 @@ def collect(
             names = rng.permutation(list(one.enroll))[: _MOST_SPEAKERS if change is as_is else _SPEAKERS]
             enrolled = _enrolled(model, {name: one.enroll[name] for name in names.tolist()}, change, jobs)
             for condition in alike if len(enrolled) > 1 else ():
-                whole = condition.name == AS_RECORDED
-                speakers = [
-                    enrolled[i] for i in rng.permutation(len(enrolled))[: None if whole else _SPEAKERS]
-                ]
-                clips = []
-                for speaker in speakers:
-                    own = one.probe.get(speaker.name, ())
-                    chosen = [own[i] for i in rng.permutation(len(own))[: 4 * _PROBES if whole else _PROBES]]
-                    clips += [(speaker.name, clip) for clip in (condition.probes(chosen) if chosen else ())]
+                speakers, clips = _drawn(model, enrolled, one.probe, condition, rng)
                 others = lent if condition.mixed else []
                 index = Index.of(model, [*speakers, *(speaker for _, speaker in others)])
                 if found := _compared(index, clips, condition, jobs):
                     yield Trials(one.name, condition.name, *found, tuple(name for name, _ in others))
+
+
+def _drawn(
+    model: Model, enrolled: Sequence[Speaker], probes: Clips, condition: Condition, rng: np.random.Generator
+) -> tuple[list[Speaker], list[tuple[str, Floats]]]:
+    """The speakers of one condition, and their probes as it changes them."""
+    whole, speakers, clips = condition.name == AS_RECORDED, [], []
+    most = _PROBES * (4 if whole else 2 if condition.confirmed else 1)
+    for i in rng.permutation(len(enrolled))[: None if whole else _SPEAKERS]:
+        speaker = enrolled[i]
+        own = probes.get(speaker.name, ())
+        changed = condition.probes([own[j] for j in rng.permutation(len(own))[:most]]) if own else ()
+        taught = len(changed) // 2 if condition.confirmed else 0
+        speakers.append(_confirmed(model, speaker, changed[:taught], condition.confirmed))
+        clips += [(speaker.name, clip) for clip in changed[taught:]]
+    return speakers, clips
+
+
+def _confirmed(model: Model, speaker: Speaker, clips: Sequence[Floats], times: int) -> Speaker:
+    learnt = []
+    for clip in clips:
+        with suppress(query.NoProbe):
+            learnt.append(query.analyse(model, Audio(clip, RATE)).voiceprint)
+    return learning.extended(model, speaker, reduce(operator.add, learnt * times)) if learnt else speaker
 
 
 def _enrolled(model: Model, clips: Clips, change: Change, jobs: int) -> list[Speaker]:
