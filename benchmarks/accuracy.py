@@ -1,6 +1,6 @@
 """Members named and strangers kept out on every set, and what each score contributes.
 
-python benchmarks/accuracy.py SPEECH [--released CHECKOUT] [--groups SPEAKERS.csv]
+python benchmarks/accuracy.py SPEECH [--released CHECKOUT] [--groups SPEAKERS.csv] [--voices CORPUS]
 
 The shipped decision has seen these sets. So each figure is also given for a decision fitted without that
 set's speakers (`books`, `home` and `rooms` are left out together).
@@ -46,12 +46,12 @@ def released(checkout: Path, speech: Path) -> Figures:
     return json.loads(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": roots}))
 
 
-def collected(speech: Path, model: Model, work: Path) -> list[Trials]:
+def collected(speech: Path, voices: Path, model: Model, work: Path) -> list[Trials]:
     def samples(name: str, part: str) -> trials.Clips:
         return {who: [one.samples for one in own] for who, own in sets.by_speaker(speech, name, part).items()}
 
     augmenter = Augmenter(*(speech / "augment" / kind for kind in ("rooms", "noise", "music", "homes")))
-    augmenter.voices = decode(read_corpus(speech / "train"), work)
+    augmenter.voices = decode(read_corpus(voices), work)
     speaker_sets = [SpeakerSet(name, samples(name, "enroll"), samples(name, "probe")) for name in sets.SETS]
     return list(trials.collect(model, speaker_sets, augmenter, 0))
 
@@ -115,10 +115,11 @@ def main() -> None:
     parser = sets.parser(__doc__)
     parser.add_argument("--released", type=Path, help="a checkout of 0.1.0, to measure beside this one")
     parser.add_argument("--groups", type=Path, help="rows of a speaker and a group, such as `women`")
+    parser.add_argument("--voices", type=Path, help="a corpus for the fit's babble (default: SPEECH/train)")
     args = parser.parse_args()
     model = model_file.load(args.model)
     with tempfile.TemporaryDirectory() as work:
-        groups = collected(args.speech, model, Path(work))
+        groups = collected(args.speech, args.voices or args.speech / "train", model, Path(work))
     measured, models = Protocols(args.speech, model), left_out(model, groups)
     systems = {"0.1.0": released(args.released, args.speech)} if args.released else {}
     systems["left out"] = measured.figures(models)

@@ -97,7 +97,9 @@ class Protocols:
         """`models` gives the model for each set."""
         found: Figures = {}
         for name, model in models.items():
-            for row, share in (*self._households(name, model), *self._odd_member(name, model)):
+            sounds = SOUNDS if name in WITH_SOUNDS else [""] * (name in ONE_SET_UP)
+            odd = (row for sound in sounds for row in self.odd_member(name, model, sound))
+            for row, share in (*self._households(name, model), *odd):
                 found.setdefault(row, {})[name] = 100 * share
         return found
 
@@ -118,19 +120,18 @@ class Protocols:
         if hasattr(QueryOptions, "members_only"):
             yield from run("commands, members only", "", "commands", (5,), members_only=True)
 
-    def _odd_member(self, name: str, model: Any) -> Iterator[tuple[str, float]]:
-        others = self.speakers(_beside(name))
-        for kind in SOUNDS if name in WITH_SOUNDS else [""] * (name in ONE_SET_UP):
-            odd, clips = self.speakers(name, kind), _clips(self._speech, name, "probe", kind)
-            # Households are cut from the speakers in the order of their names.
-            beside = [
-                replace(others[(4 * i + j) % len(others)], name=f"{one.name} {j}")
-                for i, one in enumerate(odd)
-                for j in range(4)
-            ]
-            for speakers, size in ((odd, 1), (odd + beside, 5)):
-                result = evaluate(model, speakers, clips, households=[size], jobs=1)
-                yield from _rows(f"odd member, {kind or 'as recorded'}", result)
+    def odd_member(self, name: str, model: Any, sound: str) -> Iterator[tuple[str, float]]:
+        odd, others = self.speakers(name, sound), self.speakers(_beside(name))
+        clips = _clips(self._speech, name, "probe", sound)
+        # Households are cut from the speakers in the order of their names.
+        beside = [
+            replace(others[(4 * i + j) % len(others)], name=f"{one.name} {j}")
+            for i, one in enumerate(odd)
+            for j in range(4)
+        ]
+        for speakers, size in ((odd, 1), (odd + beside, 5)):
+            result = evaluate(model, speakers, clips, households=[size], jobs=1)
+            yield from _rows(f"odd member, {sound or 'as recorded'}", result)
 
 
 def _rows(label: str, result: Any) -> Iterator[tuple[str, float]]:

@@ -2,7 +2,8 @@
 
 import pytest
 
-from voxsieve import Gallery
+import protocols
+from voxsieve import Gallery, model_file
 from voxsieve.audio.decode import read
 
 
@@ -49,3 +50,17 @@ def test_households_that_share_a_microphone_keep_strangers_out(speech, tmp_path,
                 strangers += [found is not None] * (speaker not in household)
     assert sum(strangers) <= 0.015 * len(strangers)
     assert sum(members) >= {"digits": 0.8, "home": 0.4}[name] * len(members)
+
+
+@pytest.fixture(scope="module")
+def measured(speech):
+    return protocols.Protocols(speech, model_file.load("default"))
+
+
+@pytest.mark.parametrize("sound", protocols.SOUNDS)
+def test_a_sound_that_one_member_shares_with_the_probes_names_no_strangers(measured, sound):
+    rows = dict(measured.odd_member("books", model_file.load("default"), sound))
+    for size in (1, 5):
+        assert rows[f"odd member, {sound}: strangers of {size}"] <= 0.03
+        assert rows[f"odd member, {sound}: false claims of {size}"] <= 0.03
+        assert rows[f"odd member, {sound}: named of {size}"] >= 0.4

@@ -80,6 +80,31 @@ def test_a_speakers_share_and_the_frames_are_capped(corpus, tmp_path):
     assert 700 < frames(frames=1000) <= 1000
 
 
+def test_a_weight_for_nobody_is_refused(corpus, tmp_path, capsys):
+    assert train("ubm", corpus, "--out", tmp_path / "m.npz", "--weight", "nobody=3") == 2
+    assert "'nobody'" in capsys.readouterr().err
+
+
+def test_muon_follows_pytorchs():
+    torch = pytest.importorskip("torch")
+    from voxsieve_train.neural.muon import Muon
+
+    torch.manual_seed(0)
+    start = torch.randn(20, 8)
+    ours, theirs = (torch.nn.Parameter(start.clone()) for _ in range(2))
+    optimisers = (
+        Muon([ours], 0.1, torch.float32),
+        torch.optim.Muon([theirs], 0.01, 0.1, adjust_lr_fn="match_rms_adamw"),
+    )
+    optimisers[0].param_groups[0]["lr"] = 0.01
+    for _ in range(3):
+        ours.grad = torch.randn_like(start)
+        theirs.grad = ours.grad.clone()
+        for optimiser in optimisers:
+            optimiser.step()
+    assert (ours - theirs).norm() < 0.03 * (theirs - start).norm()
+
+
 def test_calibrate_on_two_corpora(tmp_path, demo_clips):
     assert (
         train(
@@ -122,10 +147,17 @@ def test_fine_tuning_and_training_from_nothing(corpus, tmp_path, demo_clips, mon
     pytest.importorskip("torch")
     monkeypatch.setattr("voxsieve_train.neural.train.BATCH", 8)
     monkeypatch.setattr("voxsieve_train.neural.export.COHORT", 32)
+    monkeypatch.setattr("voxsieve_train.neural.blend._BATCHES", 2)
     assert train("embedder", corpus, "--out", tmp_path / "tuned.npz", "--steps", 3) == 0
     assert first_candidates(tmp_path / "tuned.npz", tmp_path, demo_clips) == RIGHT
     tuned, shipped = (model_file.load(name).embedder for name in (tmp_path / "tuned.npz", "default"))
     assert not np.array_equal(tuned.network, shipped.network)
+
+    blend = ["embedder", corpus, "--model", tmp_path / "tuned.npz", "--blend", "default", "--weight", "j=2"]
+    assert train(*blend, "--out", tmp_path / "blend.npz") == 0
+    assert first_candidates(tmp_path / "blend.npz", tmp_path, demo_clips) == RIGHT
+    centres = model_file.load(tmp_path / "blend.npz").embedder.centres
+    assert np.allclose(centres, 0.6 * tuned.centres + 0.4 * shipped.centres, atol=1e-6)
 
     command = [
         "model",

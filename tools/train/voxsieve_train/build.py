@@ -110,6 +110,22 @@ def trained_embedder(
     return embedder
 
 
+def blended_embedder(
+    front: FrontEndSettings,
+    later: Embedder,
+    earlier: Embedder,
+    voices: Sequence[Voice],
+    augmenter: Augmenter,
+    seed: int,
+) -> Embedder:
+    from voxsieve_train.neural import blend, export
+    from voxsieve_train.neural.examples import Examples
+
+    network = export.from_embedder(later)
+    blend.blend(network, export.from_embedder(earlier), Examples(voices, front_end(front), augmenter, seed))
+    return export.to_embedder(network, voices, front_end(front), augmenter, seed, whiten=False)  # Both are.
+
+
 def read_set(enroll: Path, probe: Path, jobs: int) -> SpeakerSet:
     """A calibration set from two corpora of the same speakers. It is held in memory."""
 

@@ -31,7 +31,12 @@ def _unit(rows: Floats) -> Floats:
 
 @torch.no_grad()
 def to_embedder(
-    network: Network, voices: Sequence[Voice], front: FrontEnd, augmenter: Augmenter, seed: int
+    network: Network,
+    voices: Sequence[Voice],
+    front: FrontEnd,
+    augmenter: Augmenter,
+    seed: int,
+    whiten: bool = True,
 ) -> Embedder:
     rng = np.random.default_rng(seed)
     bands = torch.from_numpy(Examples(voices, front, augmenter, seed).batch(192, masked=False)[0])
@@ -65,9 +70,8 @@ def to_embedder(
     found = embeddings(plain, clips)
     trust = len(longest) / (len(longest) + EMBEDDING)
     covariance = np.cov(found.T) / (found.var(axis=0).mean() + 1e-12)
-    values, vectors = np.linalg.eigh(
-        WHITENING * trust * covariance + (1 - WHITENING * trust) * np.eye(EMBEDDING)
-    )
+    share = WHITENING * trust * whiten
+    values, vectors = np.linalg.eigh(share * covariance + (1 - share) * np.eye(EMBEDDING))
     whitening, mean = (vectors / np.sqrt(values)) @ vectors.T, trust * found.mean(axis=0)
     codes, scales = quantise(whitening @ matrix)
     final = replace(
