@@ -18,6 +18,10 @@ Change = Callable[[Sequence[Floats]], Sequence[Floats]]  # Of one speaker's reco
 AS_RECORDED = "as recorded"
 COMMAND_S = 1.5
 EVERYDAY = (AS_RECORDED, "commands")
+# The weight of naming members, where it is not 1. A narrow band on one side lowers every score, and without
+# this weight the fit leaves that allowance of strangers unused.
+IMPORTANCE = dict.fromkeys((*EVERYDAY, "commands over a television"), 2.5)
+IMPORTANCE |= dict.fromkeys(("enrolled at 8 kHz", "probes at 8 kHz", "MP3"), 5.0)
 # The conditions in which both sides carry one loud background or one poor channel.
 HARSH = (
     "one chime",
@@ -111,9 +115,11 @@ def conditions(augmenter: Augmenter, order: int, rng: np.random.Generator) -> li
         ),
         Condition("0.8 s", as_is, _cut(0.8)),
         Condition("long", as_is, _joined),
+        Condition("one phrase, repeated", as_is, lambda clips: [np.tile(clip, 5) for clip in clips[:2]]),
         Condition("other rooms", as_is, each_through(room)),
         Condition("other set-ups", as_is, each_through(lambda: augmenter.channel(rng, 4 * RATE))),
         Condition("other codecs", as_is, each_through(codec)),
+        Condition("MP3", as_is, through(Channel(codec=codecs.mp3))),
         Condition("probes at 8 kHz", as_is, low_rate),
         Condition("every frame", as_is, as_is, Effort(Decimation())),
         Condition("late", as_is, as_is, Effort(Decimation(most=29))),

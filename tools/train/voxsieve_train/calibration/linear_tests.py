@@ -16,16 +16,20 @@ from voxsieve.model.calibration import CONTEXT, FEATURES, SCORES, Calibration
 from voxsieve.options import STRANGER_RATE
 from voxsieve_train.calibration.queries import Queries
 
-_ROUNDS = 5
+_ROUNDS, _STEPS = 5, 15
 _PENALTY = 1e-3  # On each weight's distance from its start, in deviations of its input.
-_STRANGER_WEIGHT = 30.0  # Of a stranger who is named, beside a member who is not.
-_MOST_BOOST = 30.0  # Of one condition's strangers.
+_STRANGER_WEIGHT = 40.0  # Of a stranger who is named, beside a member who is not.
+_LEAST_BOOST, _MOST_BOOST = 0.3, 8.0  # Of one condition's strangers.
 _HARD_SHARE = 0.06  # The best-scoring strangers, who are sampled more densely.
 _HARD, _EASY, _MEMBERS = 120, 40, 60  # Queries that each condition and size gives.
-# Whatever the trials suggest, more of these is never less evidence, or never more.
-_RISING = SCORES
-_FALLING = (*(f"runners-up {score}" for score in SCORES), "gallery size")
+# Whatever the trials suggest, more of these is never less evidence, or never more. Alike channels and alike
+# words lift a stranger's scores.
+_RISING = (*SCORES, "ltas distance", "treble distance")
+_FALLING = (*(f"runners-up {score}" for score in SCORES), "nap cosine", "occupancy overlap", "gallery size")
 _WRONG_SIGN_PENALTY = 0.3
+# One side's measures also tell one corpus from another, and so mislead on speech like none in the fit.
+_FRAGILE = [name for name in CONTEXT if name.startswith(("probe", "speaker", "talker"))]
+_FRAGILE_PENALTY = 10.0
 _SCORES = slice(len(SCORES))
 _RUNNERS_UP = slice(len(FEATURES), CONTEXT.index("gallery size"))
 
@@ -97,6 +101,7 @@ def fit(asked: Sequence[Queries], calibration: Calibration, caution: float) -> F
     whitenings, signs = _whitenings(inputs, len(start)), np.where(is_member, -1, 1).astype(np.float32)
     penalty = np.full(len(CONTEXT), _PENALTY * caution)
     penalty[_SCORES], penalty[-1] = penalty[0] / 10, 0
+    penalty[np.isin(CONTEXT, _FRAGILE)] *= _FRAGILE_PENALTY
     directions = np.isin(CONTEXT, _RISING) * 1 - np.isin(CONTEXT, _FALLING)
 
     def tests_of(values: NDArray) -> NDArray:
@@ -118,10 +123,10 @@ def fit(asked: Sequence[Queries], calibration: Calibration, caution: float) -> F
         weights = (shares * np.where(is_member, 1, _STRANGER_WEIGHT * boosts[places]) / len(asked)).astype(
             np.float32
         )
-        values = minimise(objective, values, 15 if done else 40)
+        values = minimise(objective, values, _STEPS if done else 3 * _STEPS)
         admitted = expit(3 * _soft_minimum(tests_of(values).astype(np.float32) @ columns)[0]) * ~is_member
         excess = np.bincount(places, shares * admitted, len(asked)) / STRANGER_RATE
-        boosts = np.clip(boosts * np.clip(excess, 0.3, 4) ** 0.7, 0.1, _MOST_BOOST)
+        boosts = np.clip(boosts * np.clip(excess, 0.3, 4) ** 0.7, _LEAST_BOOST, _MOST_BOOST)
     tests = tests_of(values) / spread
     tests[tests * directions < 0] = 0
     tests[:, -1] -= tests @ mean

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from voxsieve.arrays import Indices
 from voxsieve.model.calibration import FEATURES, Calibration
 from voxsieve.search.decision import Verdicts
-from voxsieve_train.calibration.conditions import EVERYDAY, HARSH
+from voxsieve_train.calibration.conditions import EVERYDAY, HARSH, IMPORTANCE
 from voxsieve_train.calibration.trials import Trials
 
 SIZES, MIXED_SIZES = (1, 2, 5, 16, 50), (2, 5)
@@ -33,12 +33,13 @@ class Queries:
             return 2.0
         if self.trials.condition in HARSH:
             return 2.0 if self.members.speakers == 1 else 1.5
-        return 0.8 if self.trials.condition in EVERYDAY else 1.15
+        return 0.8 if self.trials.condition in EVERYDAY else 1.0
 
     @property
     def importance(self) -> float:
         """The weight of naming these members."""
-        return 0.3 if self.mixed or self.members.speakers > 5 else 1.0
+        usual = 0.3 if self.mixed or self.members.speakers > 5 else 1.0
+        return usual * (1.0 if self.mixed else IMPORTANCE.get(self.trials.condition, 1.0))
 
 
 def draw(trials: Trials, calibration: Calibration, rng: np.random.Generator) -> Iterator[Queries]:
