@@ -4,8 +4,8 @@ python benchmarks/large_model.py SPEECH --campplus ONNX [--cache FILE]
 
 Every probe is put to each household of five. In the odd-member protocol each speaker of a set is enrolled
 alone, and beside four from another set; the set's other speakers are the strangers. `telephone` is part of
-`books`, with nothing outside 300 to 3400 Hz on either side. The columns after it are part of `phones`, with
-that sound of protocols.py on both sides.
+`books`, with nothing outside 300 to 3400 Hz on either side. The columns after it are 25 like voices of
+`phones`, with that sound of protocols.py on both sides.
 """
 
 from collections import defaultdict
@@ -37,7 +37,7 @@ from voxsieve_train.bulk import enrol
 from voxsieve_train.corpus import Held
 from voxsieve_train.evaluation.bench import Bench
 
-COLUMNS = (*SETS, "telephone", *protocols.SOUNDS)
+COLUMNS = (*SETS, "telephone", "no sound", *protocols.SOUNDS)
 LENT = 40
 
 
@@ -86,7 +86,9 @@ def clips(speech: Path, name: str, part: str) -> list[Held]:
     if name in SETS:
         return sets.clips(speech, name, part)
     source, speakers, each = ("books", 35, 3) if name == "telephone" else ("phones", 25, 2)
-    change = _telephone if name == "telephone" else protocols._change(speech, source, name)
+    change = {"telephone": _telephone, "no sound": np.array}.get(name) or protocols._change(
+        speech, source, name
+    )
     names, found = sorted(sets.by_speaker(speech, source, "enroll"))[:speakers], []
     for speaker, own in groupby(sets.clips(speech, source, part), attrgetter("speaker")):
         for clip in islice(own, each + (part == "probe")) if speaker in names else ():

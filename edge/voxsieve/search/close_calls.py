@@ -25,6 +25,7 @@ _PER_DECADE, _PER_DECADE_OF_SPEAKERS = (
 )  # For a tenth as many strangers; for ten times the speakers.
 _SMALL = 0.03  # For each decade of the small models' margin.
 _OTHERS = 0.48  # Of the other members' mean cosine, which rises where all share a set-up.
+_ALONE = 0.03  # In place of that, where no other member was compared.
 _BANDS, _BAND_COSTS = (0.015, 0.075), (0.0, 0.17)  # From a faint narrow band on both sides to a plain one.
 _SPEECH, _MOST_SPEECH_S = 0.045, 3.3  # Of the log of the seconds: strangers' cosines rise with them too.
 _SCORE = 40.0  # Log odds for a cosine of 1.
@@ -74,6 +75,7 @@ class Judge:
         evidence = (
             cosines
             - _OTHERS * (cosines.sum(axis=1, keepdims=True) - cosines) / cosines.shape[1]
+            - _ALONE * (cosines.shape[1] == 1)
             - np.interp(band, _BANDS, _BAND_COSTS)
             - _SPEECH * speech
             - _SMALL * (small.scores[:, :1] - small.scores) / decade(small.calibration)
