@@ -15,7 +15,7 @@ LONG_S = 5.0  # Of speech; or of the whole clip, where a budget took only an exc
 _LEAST_S = 2.0  # Of such an excerpt.
 _PARTS, _PARTS_A_WINDOW = 12, 3
 # The median window must have this share of the best one's cosine. Shorter windows vary more by chance.
-_WINDOWS_S, _LEAST_SHARES = (0.5, 2.0), (0.3, 0.6)
+_WINDOWS_S, _LEAST_SHARES = (0.5, 1.25, 2.0), (0.3, 0.58, 0.66)
 
 
 def applies(probe: Probe, audio: Audio, excerpt_s: float | None) -> bool:
