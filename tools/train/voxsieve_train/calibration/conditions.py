@@ -29,6 +29,7 @@ HARSH = (
     "one television",
     "one music",
     "one telephone",
+    "one band-pass",
     "one set-up",
     "all at 8 kHz",
 )
@@ -92,6 +93,7 @@ def conditions(augmenter: Augmenter, order: int, rng: np.random.Generator) -> li
         return Channel(codec=(codecs.mp3, codecs.adpcm, codecs.opus, codecs.suppressed)[rng.integers(4)])
 
     own_microphone = each_speaker_through(microphone)
+    band_pass = through(Channel(gains=sounds.band_pass(rng)))
     quarter = min(order, max(MIN_ORDER, order // 4))
     low_rate, one_room = through(Channel(band_hz=(0, 3850))), through(room())
     shared = {
@@ -141,6 +143,7 @@ def conditions(augmenter: Augmenter, order: int, rng: np.random.Generator) -> li
         Condition("one room", one_room, one_room, mixed=True),
         Condition("commands in one room", one_room, _cut(COMMAND_S, one_room), mixed=True),
         *(Condition(name, change, change, mixed=True) for name, change in changes.items()),
+        Condition("one band-pass", band_pass, band_pass, mixed=True),
         Condition("other microphones", own_microphone, each_through(microphone)),
         Condition("other microphones and rooms", own_microphone, each_through(room)),
         Condition("desk and room", desk_and_room, one_room, mixed=True),

@@ -62,7 +62,7 @@ def draw(trials: Trials, calibration: Calibration, rng: np.random.Generator) -> 
             calibration, features, rows[same[rows].sum(axis=1) == member_counts], homes.shape[1]
         )
 
-    kinds = [(False, local[:, :size]) for size in SIZES if size < own]
+    kinds = [(False, local[:, :size]) for size in SIZES if size <= max(1, own // 2)]
     kinds += [(True, np.hstack([local[:, :1], lent[:, : n - 1]])) for n in MIXED_SIZES if n <= lent.shape[1]]
     for mixed, homes in kinds if len(known) else ():
         strangers = verdicts(rng.integers(probes, size=_STRANGERS), rng.choice(homes, _STRANGERS), 0)
