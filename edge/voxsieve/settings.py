@@ -134,6 +134,7 @@ class DecisionSettings(_Checked):
     not_speech_cosine: float = _between(0.45, -1, 2)  # An embedding this near to the noises' is no speech.
     runners_up: int = _among(4, range(1, 15))  # How many the thresholds look at.
     too_close: float = _between(0.7, 0, 100)  # With less between the best two scores, neither is named.
+    too_close_for_members: float = _between(0.2, 0, 100)  # The same, where no stranger is expected.
 
 
 @dataclass(frozen=True)

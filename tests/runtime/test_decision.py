@@ -73,7 +73,7 @@ def test_each_unknown_has_its_reason():
 
 def test_members_only_names_the_best_unless_two_are_close():
     assert outcome(verdict(-9, -7).identify(0.01, 5, members_only=True)) == "b"
-    assert outcome(verdict(-7.5, -7).identify(0.01, 5, members_only=True)) == "too_close"
+    assert outcome(verdict(-7.1, -7).identify(0.01, 5, members_only=True)) == "too_close"
     assert outcome(verdict(-9, -7).verify("a", 0.01, members_only=True)) == "other_member"
 
 
@@ -90,7 +90,7 @@ def test_the_shipped_threshold_is_smooth_in_the_gallerys_size(speakers):
 @pytest.fixture(scope="module")
 def blends(demo_clips):
     """From john's voice to a stranger's, in small steps."""
-    john, stranger = (read(demo_clips / path).samples for path in ("probe/john/1.opus", "stranger/1.opus"))
+    john, stranger = (read(demo_clips / path).samples for path in ("enroll/john/1.opus", "stranger/1.opus"))
     length = min(len(john), len(stranger))
     cuts = np.linspace(length, 0, 40).astype(int)
     return [Audio(np.concatenate([john[:cut], stranger[cut:length]]), 16000) for cut in cuts]

@@ -38,15 +38,17 @@ class Verdicts:
         margins = self.calibration.margins(self.features, self.rankings, self.speakers, rate)
         return margins - np.float32(self.site_offset) if self.site_offset else margins
 
-    def clear(self) -> NDArray[np.bool_]:
+    def clear(self, members_only: bool = False) -> NDArray[np.bool_]:
         """Whether each query's best speaker leads the second by enough."""
         if self.scores.shape[1] == 1:
             return np.ones(len(self.scores), bool)
-        return self.scores[:, 0] - self.scores[:, 1] >= self.calibration.settings.too_close
+        settings = self.calibration.settings
+        least = settings.too_close_for_members if members_only else settings.too_close
+        return self.scores[:, 0] - self.scores[:, 1] >= least
 
     def named(self, rate: float, members_only: bool = False) -> NDArray[np.bool_]:
         """Whether `identify` names each query's best speaker."""
-        return self.clear() if members_only else self.clear() & (self.margins(rate) >= 0)
+        return self.clear(True) if members_only else self.clear() & (self.margins(rate) >= 0)
 
     def claim_margins(self, rank: int, rate: float) -> Floats:
         """For the claim that the speaker of that rank spoke: it holds alone, or as `identify` would."""
@@ -110,7 +112,8 @@ class Verdict:
         candidates = tuple(map(Candidate, self.names[:top], self.scores, confidences))
         if (margin if members_only or stranger_rate == STRANGER_RATE else self.margin(stranger_rate)) < 0:
             return None, candidates, "no_match"
-        return (self.names[0], candidates, None) if self.rule.clear()[0] else (None, candidates, "too_close")
+        clear = self.rule.clear(members_only)[0]
+        return (self.names[0], candidates, None) if clear else (None, candidates, "too_close")
 
     def verify(self, name: str, stranger_rate: float, members_only: bool = False) -> Decision:
         rule, rank = self.rule, self.names.index(name)

@@ -36,7 +36,10 @@ _EMBEDDER = {
     "stride": 4, "length_step": 24, "most_rows": 504, "pooling_prior": 0.5, "nearest_cohort": 16,
     "least_talker_share": 0.0,
 }  # fmt: skip
-_DECISION = {"least_speech_s": 0.5, "not_speech_cosine": 0.45, "runners_up": 4, "too_close": 0.7}
+_DECISION = {
+    "least_speech_s": 0.5, "not_speech_cosine": 0.45, "runners_up": 4, "too_close": 0.7,
+    "too_close_for_members": 0.2,
+}  # fmt: skip
 _MEASURES = (
     "speech", "frames", "supervector norm", "occupancy", "cohort score", "treble level", "bass level", "snr",
     "cepstral spread", "delta spread", "ubm fit", "embedding norm",

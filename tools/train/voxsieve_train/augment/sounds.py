@@ -13,7 +13,9 @@ _RIPPLE_SHAPES = np.cos(np.outer(_RIPPLES, np.linspace(0, np.pi, len(KNOTS_HZ)))
 def band_pass(rng: np.random.Generator) -> Floats:
     """A telephone's band at `KNOTS_HZ`, with the sloping edges of an analogue filter."""
     low, high, power = rng.uniform(200, 350), rng.uniform(3000, 3800), 2 * rng.integers(4, 9)
-    return (((1 + (low / (KNOTS_HZ + 10)) ** power) * (1 + (KNOTS_HZ / high) ** power)) ** -0.5).astype(np.float32)
+    return (((1 + (low / (KNOTS_HZ + 10)) ** power) * (1 + (KNOTS_HZ / high) ** power)) ** -0.5).astype(
+        np.float32
+    )
 
 
 def microphone(rng: np.random.Generator) -> Floats:

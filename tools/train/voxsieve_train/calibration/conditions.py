@@ -17,11 +17,13 @@ from voxsieve_train.augment.channel import Channel, Sound
 Change = Callable[[Sequence[Floats]], Sequence[Floats]]  # Of one speaker's recordings.
 AS_RECORDED = "as recorded"
 COMMAND_S = 1.5
-EVERYDAY = (AS_RECORDED, "commands")
+EVERYDAY = (AS_RECORDED, "commands", "one room")
 # The weight of naming members, where it is not 1. A narrow band on one side lowers every score, and without
 # this weight the fit leaves that allowance of strangers unused.
-IMPORTANCE = dict.fromkeys((*EVERYDAY, "commands over a television"), 2.5)
-IMPORTANCE |= dict.fromkeys(("enrolled at 8 kHz", "probes at 8 kHz", "MP3"), 5.0)
+IMPORTANCE = dict.fromkeys(
+    (AS_RECORDED, "commands", "commands over a television", "one phrase, repeated"), 2.5
+)
+IMPORTANCE |= {"enrolled at 8 kHz": 5.0, "probes at 8 kHz": 5.0, "MP3": 12.0}
 # The conditions in which both sides carry one loud background or one poor channel.
 HARSH = (
     "one chime",
