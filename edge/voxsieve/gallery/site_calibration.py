@@ -22,7 +22,7 @@ _FEWEST_CLIPS = 3
 _ANCHOR_RATE = 0.2  # A few clips show where this share of strangers passes; the model gives the tail beyond.
 _CLIPS_TO_TRUST = 60  # With this many, the threshold goes half as far down as they suggest.
 _MOST_LOWERED = 1.0  # Strangers who were recorded elsewhere score low, and prove little.
-_SURELY_A_MEMBER = 5.0  # A margin.
+_SURELY_A_MEMBER = 4.0  # A margin.
 _STRAY_CLIPS = 2  # With more that pass less surely as one member, it may be a stranger who sounds like them.
 
 
