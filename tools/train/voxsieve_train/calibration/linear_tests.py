@@ -29,7 +29,8 @@ _FALLING = (*(f"runners-up {score}" for score in SCORES), "nap cosine", "occupan
 _WRONG_SIGN_PENALTY = 0.3
 # One side's measures also tell one corpus from another, and so mislead on speech like none in the fit.
 _FRAGILE = [name for name in CONTEXT if name.startswith(("probe", "speaker", "talker"))]
-_FRAGILE_PENALTY = 10.0
+_MOST_FRAGILE = [name for name in _FRAGILE if name.endswith(("norm", "ubm fit", "talker share"))]
+_FRAGILE_PENALTIES = 10.0, 2.5  # The second comes on top of the first.
 _SCORES = slice(len(SCORES))
 _RUNNERS_UP = slice(len(FEATURES), CONTEXT.index("gallery size"))
 
@@ -101,7 +102,8 @@ def fit(asked: Sequence[Queries], calibration: Calibration, caution: float) -> F
     whitenings, signs = _whitenings(inputs, len(start)), np.where(is_member, -1, 1).astype(np.float32)
     penalty = np.full(len(CONTEXT), _PENALTY * caution)
     penalty[_SCORES], penalty[-1] = penalty[0] / 10, 0
-    penalty[np.isin(CONTEXT, _FRAGILE)] *= _FRAGILE_PENALTY
+    for names, factor in zip((_FRAGILE, _MOST_FRAGILE), _FRAGILE_PENALTIES, strict=True):
+        penalty[np.isin(CONTEXT, names)] *= factor
     directions = np.isin(CONTEXT, _RISING) * 1 - np.isin(CONTEXT, _FALLING)
 
     def tests_of(values: NDArray) -> NDArray:

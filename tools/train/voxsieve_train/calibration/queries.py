@@ -33,7 +33,7 @@ class Queries:
             return 2.0
         if self.trials.condition in HARSH:
             return 2.0 if self.members.speakers == 1 else 1.5
-        return 1.0 if self.trials.condition in EVERYDAY else 1.3
+        return 0.85 if self.trials.condition in EVERYDAY else 1.3
 
     @property
     def importance(self) -> float:
