@@ -33,7 +33,10 @@ sys.exit(main(sys.argv[1:]))"""
 
 @contextmanager
 def running(command, environment, **options):
-    with subprocess.Popen(command, env=environment, text=True, **options) as process:
+    def heed_ctrl_c():  # A shell's background job ignores it, and so would its children.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with subprocess.Popen(command, env=environment, text=True, preexec_fn=heed_ctrl_c, **options) as process:
         try:
             yield process
         finally:

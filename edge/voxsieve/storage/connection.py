@@ -59,7 +59,9 @@ class Connection:
             if not self._absolute.is_file():
                 raise self.foreign()
             uri = f"{self._absolute.as_uri()}?mode=rw"
-            self._db = sqlite3.connect(uri, _WAIT_S, isolation_level=None, check_same_thread=False, uri=True)
+            self._db = sqlite3.connect(
+                uri, timeout=_WAIT_S, isolation_level=None, check_same_thread=False, uri=True
+            )
         except FileNotFoundError:
             self._disconnect()
             raise GalleryError(f"the gallery {self.path} is gone") from None
