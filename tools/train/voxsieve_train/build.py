@@ -123,7 +123,8 @@ def blended_embedder(
 
     network = export.from_embedder(later)
     blend.blend(network, export.from_embedder(earlier), Examples(voices, front_end(front), augmenter, seed))
-    return export.to_embedder(network, voices, front_end(front), augmenter, seed, whiten=False)  # Both are.
+    # Both projections were whitened when they were exported, and a second whitening costs accuracy.
+    return export.to_embedder(network, voices, front_end(front), augmenter, seed, whiten=False)
 
 
 def read_set(enroll: Path, probe: Path, jobs: int) -> SpeakerSet:
