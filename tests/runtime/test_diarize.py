@@ -10,7 +10,7 @@ import pytest
 import soundfile
 
 from voxsieve import Audio, Gallery, Listener, model_file
-from voxsieve.audio import long_recordings
+from voxsieve.audio import sources
 from voxsieve.audio.decode import read_demo
 from voxsieve.audio.samples import RATE
 from voxsieve.cli import main
@@ -122,7 +122,7 @@ def test_bad_input_is_refused(demo_gallery, meeting, meeting_file):
         demo_gallery.diarize(Audio(np.append(meeting.samples, np.nan), RATE))
     with pytest.raises(OptionError):
         demo_gallery.diarize(meeting, shortlst=3)
-    with pytest.raises(AudioError, match="limit"), long_recordings.opened(meeting_file, None, 10):
+    with pytest.raises(AudioError, match="limit"), sources.opened(meeting_file, None, 10):
         pass
 
 

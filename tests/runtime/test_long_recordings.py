@@ -5,7 +5,7 @@ import pytest
 import soundfile
 
 from voxsieve import Audio
-from voxsieve.audio import long_recordings
+from voxsieve.audio import long_recordings, sources
 from voxsieve.audio.decode import read, read_demo
 from voxsieve.audio.samples import RATE
 from voxsieve.errors import AudioError
@@ -18,9 +18,7 @@ def john(demo_clips):
 
 def test_a_short_file_is_queried_whole(john, tmp_path):
     soundfile.write(tmp_path / "a.wav", john, RATE)
-    assert np.array_equal(
-        long_recordings.for_query(tmp_path / "a.wav").samples, read(tmp_path / "a.wav").samples
-    )
+    assert np.array_equal(sources.for_query(tmp_path / "a.wav").samples, read(tmp_path / "a.wav").samples)
 
 
 def test_a_query_on_a_long_file_holds_no_more_than_on_a_minute(demo_gallery, demo_clips, tmp_path):
@@ -34,6 +32,20 @@ def test_a_query_on_a_long_file_holds_no_more_than_on_a_minute(demo_gallery, dem
         tracemalloc.stop()
         assert result.name == "john" and 40 < result.speech_s <= 60
     assert peaks[2] < peaks[1] + 1e6 < 25e6  # Eight minutes are 31 MB of samples.
+
+
+def test_enrolling_a_long_file_holds_no_more_than_three_minutes(demo_gallery, demo_clips, tmp_path):
+    john = np.concatenate([read_demo(path).samples for path in sorted(demo_clips.glob("enroll/john/*.opus"))])
+    peaks = []
+    for minutes in (3.1, 12):
+        soundfile.write(tmp_path / "a.wav", np.resize(john, int(60 * minutes * RATE)), RATE)
+        tracemalloc.start()
+        enrolment = demo_gallery.enroll("john", tmp_path / "a.wav", replace=True)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+        assert 120 < enrolment.speech_s <= 180
+    assert peaks[1] < peaks[0] + 2e6  # The extra audio is 34 MB.
+    assert demo_gallery.identify(demo_clips / "probe" / "john" / "1.opus").name == "john"
 
 
 @pytest.mark.parametrize("channels", [1, 2])

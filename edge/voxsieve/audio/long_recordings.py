@@ -1,9 +1,7 @@
-"""Recordings that are too long to hold: their voice block by block, and a sample of them for a query."""
+"""Recordings that are too long to hold: their voice block by block, and a sample of them."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,15 +9,11 @@ import numpy as np
 
 from voxsieve.arrays import Floats
 from voxsieve.audio.channels import check_channel, speech_channel
-from voxsieve.audio.decode import held, open_audio
-from voxsieve.audio.samples import RATE, Audio, full_scale, longest_s, to_mono, too_long, voice_of
-from voxsieve.audio.sources import Source, as_audio, is_path
+from voxsieve.audio.samples import RATE, Audio, full_scale, to_mono, too_long, voice_of
 from voxsieve.errors import AudioError
 
 if TYPE_CHECKING:
     from voxsieve.audio.audio_file import AudioFile
-
-SAMPLE_S = 60.0  # A query takes this much of a longer file.
 
 _BLOCK = 1 << 18
 _PIECE_S = 1.5
@@ -38,32 +32,21 @@ class Voice:
     seconds: float | None  # Where it is stated.
     blocks: Iterable[Floats]  # Each (time,) and finite. They can be taken once.
 
+    @classmethod
+    def of_file(cls, file: "AudioFile", channel: int | None, limit_s: float) -> "Voice":
+        if file.is_longer_than(limit_s):
+            raise too_long(file.label, limit_s)
+        if channel is not None:
+            check_channel(file.label, channel, file.channels)
+        chosen = _first_with_speech(file) if channel is None else channel
+        blocks = _checked((block[:, chosen] for block in file.blocks()), file.label, file.rate, limit_s)
+        return cls(file.label, file.rate, file.stated_s, blocks)
 
-@contextmanager
-def opened(source: Source, channel: int | None, limit_s: float) -> Iterator[Voice]:
-    if is_path(source):
-        with open_audio(source) as file:
-            yield _voice_of(file, channel, limit_s)
-        return
-    audio = as_audio(source, channel)
-    samples = voice_of(audio)
-    blocks = (full_scale(samples[at : at + _BLOCK]) for at in range(0, len(samples), _BLOCK))
-    yield Voice(audio.label, audio.rate, audio.seconds, _checked(blocks, audio.label, audio.rate, limit_s))
-
-
-def is_pipe(source: Source) -> bool:
-    """Whether it can be read only once."""
-    return is_path(source) and (source == "-" or not os.path.isfile(source))  # noqa: PTH113
-
-
-def for_query(source: Source, channel: int | None = None) -> Audio:
-    """As `as_audio`, but of a long file only `SAMPLE_S` are held, spread evenly over its speech."""
-    if not is_path(source):
-        return as_audio(source, channel)
-    with open_audio(source) as file:
-        if not file.is_longer_than(SAMPLE_S):
-            return held(file, 0.0, None, channel)
-        return sampled(_voice_of(file, channel, longest_s(file.channels, file.rate)), SAMPLE_S)
+    @classmethod
+    def of(cls, audio: Audio, limit_s: float) -> "Voice":
+        samples = voice_of(audio)
+        blocks = (full_scale(samples[at : at + _BLOCK]) for at in range(0, len(samples), _BLOCK))
+        return cls(audio.label, audio.rate, audio.seconds, _checked(blocks, audio.label, audio.rate, limit_s))
 
 
 class _Piece(NamedTuple):
@@ -100,16 +83,6 @@ def within(voice: Voice, spans: Iterable[tuple[float, float]]) -> Iterator[Float
         if not waiting:
             return
         at += len(block)
-
-
-def _voice_of(file: "AudioFile", channel: int | None, limit_s: float) -> Voice:
-    if file.is_longer_than(limit_s):
-        raise too_long(file.label, limit_s)
-    if channel is not None:
-        check_channel(file.label, channel, file.channels)
-    chosen = _first_with_speech(file) if channel is None else channel
-    blocks = _checked((block[:, chosen] for block in file.blocks()), file.label, file.rate, limit_s)
-    return Voice(file.label, file.rate, file.stated_s, blocks)
 
 
 def _first_with_speech(file: "AudioFile") -> int:

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias, TypeGuard, cast
 
 from voxsieve.audio.channels import check_channel
-from voxsieve.audio.decode import read
-from voxsieve.audio.samples import Audio
+from voxsieve.audio.decode import held, open_audio, read
+from voxsieve.audio.long_recordings import Voice, sampled
+from voxsieve.audio.samples import Audio, longest_s
 from voxsieve.errors import AudioError
 
 SUFFIXES = frozenset(
@@ -16,6 +18,8 @@ SUFFIXES = frozenset(
     | {".3g2", ".3ga", ".3gp", ".3gpp", ".m4a", ".m4b", ".mka", ".oga", ".ogg", ".opus", ".spx", ".weba"}
     | {".avi", ".m4v", ".mkv", ".mov", ".mp4", ".qta", ".webm", ".wmv"}
 )
+
+QUERIED_S, ENROLLED_S = 60.0, 180.0  # The most that is taken of one file.
 
 Source: TypeAlias = Audio | str | os.PathLike[str]
 
@@ -34,6 +38,11 @@ def is_path(source: object) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(source, str | os.PathLike)
 
 
+def is_pipe(source: Source) -> bool:
+    """Whether it can be read only once."""
+    return is_path(source) and (source == "-" or not os.path.isfile(source))  # noqa: PTH113
+
+
 def as_audio(source: Source, channel: int | None = None) -> Audio:
     """The audio of a source. With `channel`, counted from 0, that channel alone."""
     if not isinstance(source, Audio | str | os.PathLike):
@@ -46,6 +55,30 @@ def as_audio(source: Source, channel: int | None = None) -> Audio:
     return Audio(source.by_time[:, channel], source.rate, label=source.label)
 
 
+def at_most(seconds: float, source: Source, channel: int | None = None) -> Audio:
+    """As `as_audio`, but of a longer file only so much is held, spread evenly over its speech."""
+    if not is_path(source):
+        return as_audio(source, channel)
+    with open_audio(source) as file:
+        if not file.is_longer_than(seconds):
+            return held(file, 0.0, None, channel)
+        return sampled(Voice.of_file(file, channel, longest_s(file.channels, file.rate)), seconds)
+
+
+def for_query(source: Source, channel: int | None = None) -> Audio:
+    return at_most(QUERIED_S, source, channel)
+
+
+@contextmanager
+def opened(source: Source, channel: int | None, limit_s: float) -> Iterator[Voice]:
+    """The whole of a source, to read block by block."""
+    if is_path(source):
+        with open_audio(source) as file:
+            yield Voice.of_file(file, channel, limit_s)
+    else:
+        yield Voice.of(as_audio(source, channel), limit_s)
+
+
 def unfolded(source: Source) -> Sequence[Source]:
     """The recordings in a folder. Anything else stands for itself."""
     if not (is_path(source) and source != "-" and os.path.isdir(source)):  # noqa: PTH112
@@ -56,11 +89,11 @@ def unfolded(source: Source) -> Sequence[Source]:
 
 
 def each_audio(sources: Source | Iterable[Source], channel: int | None = None) -> Iterator[Audio]:
-    """The audio of one source or of many, read one at a time. A folder stands for the recordings in it."""
+    """The audio of one source or of many, one at a time, to enrol. A folder stands for its recordings."""
     many = (
         isinstance(sources, Iterable)
         and not isinstance(sources, str | bytes)
         and not hasattr(sources, "dtype")
     )
     listed = cast(Iterable[Source], sources if many else [sources])
-    return (as_audio(each, channel) for source in listed for each in unfolded(source))
+    return (at_most(ENROLLED_S, each, channel) for source in listed for each in unfolded(source))

@@ -49,7 +49,10 @@ class FrontEnd:
 
     def log_powers(self, samples: Floats) -> tuple[Floats, Speech]:
         """Every frame's log band powers over the floor, and the frames that hold speech."""
-        powers = self.bank.powers(samples)
+        return self.logs(self.bank.powers(samples))
+
+    def logs(self, powers: Floats) -> tuple[Floats, Speech]:
+        """`log_powers` from the filter bank's powers, which it overwrites."""
         speech = self._vad(powers, self.settings.filters + 1)
         if speech.seconds:
             _log_over_floor(powers, speech.peak * 10 ** (self.settings.floor_db / 10))

@@ -8,11 +8,9 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from voxsieve.audio import long_recordings
 from voxsieve.audio.decode import read_demo
-from voxsieve.audio.long_recordings import for_query
 from voxsieve.audio.samples import Audio, to_mono
-from voxsieve.audio.sources import Source, as_audio, each_audio
+from voxsieve.audio.sources import Source, as_audio, each_audio, for_query, is_pipe, opened
 from voxsieve.errors import GalleryError, ImpossibleChangeError, ModelChangedError
 from voxsieve.names import checked, checked_new
 from voxsieve.options import STRANGER_RATE, QueryOptions
@@ -341,20 +339,20 @@ class Gallery:
         from voxsieve.turns.diarization import Diarizer
 
         asked = QueryOptions.of(options)
-        ask = partial(self._answer, options=asked, claimed=None) if len(self) else None
+        ask = partial(self._answer, claimed=None) if len(self) else None
         model, members = self.voices()
         voices.require_embedder(model, "diarize")
-        with long_recordings.opened(audio, channel, MAX_DIARIZED_S) as voice:
-            return Diarizer(model, members, ask, asked.stranger_rate < STRANGER_RATE).turns(voice, progress)
+        with opened(audio, channel, MAX_DIARIZED_S) as voice:
+            return Diarizer(model, members, ask, asked).turns(voice, progress)
 
     def speech_of(self, speaker: str, audio: Source, *, channel: int | None = None) -> Audio:
         """The speech of one of those whom `diarize` finds in `audio`, ready to enrol."""
         from voxsieve.gallery import voices
 
-        if long_recordings.is_pipe(audio):
+        if is_pipe(audio):
             audio, channel = as_audio(audio, channel), None
         turns = self.diarize(audio, channel=channel)
-        with long_recordings.opened(audio, channel, MAX_DIARIZED_S) as voice:
+        with opened(audio, channel, MAX_DIARIZED_S) as voice:
             return voices.speech_of(speaker, turns, voice)
 
     def voices(self) -> tuple["Model", "Floats"]:

@@ -9,6 +9,7 @@ from voxsieve.arrays import Floats
 from voxsieve.audio import long_recordings
 from voxsieve.audio.long_recordings import Voice
 from voxsieve.audio.samples import Audio, to_mono
+from voxsieve.audio.sources import ENROLLED_S
 from voxsieve.errors import GalleryError, OptionError, TooLittleSpeechError
 from voxsieve.model.model import Model
 from voxsieve.search.index import Index
@@ -17,7 +18,6 @@ from voxsieve.turns import Turn
 
 _HOUSEHOLD = 32  # In a larger gallery, some member would fit any stretch of speech by chance.
 _EDGE_S = 0.25  # Of a turn, where it meets another's.
-_MOST_ENROLLED_S = 180.0
 _MOST_LISTED = 20
 
 
@@ -57,4 +57,4 @@ def speech_of(speaker: str, turns: Sequence[Turn], voice: Voice) -> Audio:
     ]
     blocks = long_recordings.within(voice, [(start, end) for start, end in spans if start < end])
     own = replace(voice, label=f"{speaker} in {voice.label}", blocks=blocks)
-    return long_recordings.sampled(own, _MOST_ENROLLED_S)
+    return long_recordings.sampled(own, ENROLLED_S)

@@ -8,7 +8,7 @@ from voxsieve.audio.excerpt import excerpt
 from voxsieve.audio.samples import FRAMES_PER_S, Audio, to_mono
 from voxsieve.frontend.decimation import Decimation
 from voxsieve.laps import UNHURRIED, Lap, Pace, untimed
-from voxsieve.model.extractor import Features
+from voxsieve.model.extractor import Extracted, Features
 from voxsieve.model.model import Model
 from voxsieve.options import SHORTLIST, QueryOptions
 from voxsieve.results import Plan, Result
@@ -83,9 +83,12 @@ def analyse(
     """The probe of a recording. Raises `NoProbe` where it has too little speech."""
     model = at_order(model, effort.order).model
     part = audio if effort.audio_s is None else excerpt(audio, effort.audio_s)
-    samples = to_mono(part)
-    lap("audio")
-    features = model.features(samples, lap, pace, effort.speech_frames)
+    if isinstance(part, Extracted) and part.embedder is model.embedder:
+        features = part.features
+    else:
+        samples = to_mono(part)
+        lap("audio")
+        features = model.features(samples, lap, pace, effort.speech_frames)
     _require_speech(model, features, audio, part)
     decimation = effort.decimation
     if pace.is_late():  # So few frames also spare the probe's bits.

@@ -17,6 +17,7 @@ from voxsieve.arrays import Floats, Indices
 from voxsieve.audio.long_recordings import Voice
 from voxsieve.audio.samples import RATE, Audio, to_mono
 from voxsieve.model.model import Model
+from voxsieve.options import STRANGER_RATE, QueryOptions
 from voxsieve.results import Result
 from voxsieve.turns import Progress, Turn, changes
 from voxsieve.turns.clusters import Voices
@@ -33,7 +34,7 @@ _MARGIN_S = 0.1  # Around the audio of a stretch.
 _REACH_S = 0.45  # A turn takes in so much of the pause on each side.
 _JOIN_S = 1.5  # A shorter pause does not end a speaker's turn.
 
-Ask = Callable[[Audio], Result]
+Ask = Callable[[Audio, QueryOptions], Result]
 _Span = tuple[float, float]
 
 
@@ -60,12 +61,11 @@ class _Stretch:
 
 
 class Diarizer:
-    def __init__(self, model: Model, members: Floats, ask: Ask | None, strict: bool = False) -> None:
-        """`members` are the embeddings to look out for. Without `ask`, everybody is a stranger.
-
-        With `strict`, only voices that queries surely named get a name.
-        """
-        self._model, self._ask, self._strict = model, ask, strict
+    def __init__(self, model: Model, members: Floats, ask: Ask | None, options: QueryOptions) -> None:
+        """`members` are the embeddings to look out for. Without `ask`, everybody is a stranger."""
+        self._model, self._ask = model, ask
+        self._options = options
+        self._strict = options.stranger_rate < STRANGER_RATE
         self._blind, self._informed = Roster(members[:0]), Roster(members)
         self._strangers: dict[Speaker, None] = {}  # In the order in which they first spoke.
         self._stretches: list[_Stretch] = []
@@ -106,7 +106,10 @@ class Diarizer:
         voices, own = self._speech(track, self._informed)
         overlaps = np.minimum(own[:, 1:], steps[:, 1]) - np.maximum(own[:, :1], steps[:, 0])
         spans = _spans(track, own)
-        results = [self._ask(_audio(block, [(start - _MARGIN_S, end + _MARGIN_S)])) for start, end in spans]
+        results = [
+            self._ask(_audio(block, [(start - _MARGIN_S, end + _MARGIN_S)]), self._options)
+            for start, end in spans
+        ]
         kept = [at for at, result in enumerate(results) if result.status != "no_speech"]
         speakers = self._informed.assign(voices[kept], [results[at] for at in kept])
         for at, speaker in zip(kept, speakers, strict=True):
