@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from voxsieve.arrays import Floats, Indices
-from voxsieve.audio.samples import Audio
 from voxsieve.frontend.features import FrontEnd
 from voxsieve.kernels.jit import kernel
 from voxsieve.kernels.linalg import mean_of
@@ -30,14 +29,6 @@ class Features:
     embedder_rows: int
     talker_share: float  # The embedder's estimate, over all frames of speech.
     embedder_outputs: Floats  # One for each few frames of speech, from which any part can be pooled.
-
-
-@dataclass(frozen=True, eq=False)
-class Extracted(Audio):
-    """Audio that brings its features, so that a query does not compute them again."""
-
-    features: Features
-    embedder: Embedder  # That of the model which they are for.
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from voxsieve.audio.excerpt import excerpt
 from voxsieve.audio.samples import FRAMES_PER_S, Audio, to_mono
 from voxsieve.frontend.decimation import Decimation
 from voxsieve.laps import UNHURRIED, Lap, Pace, untimed
-from voxsieve.model.extractor import Extracted, Features
+from voxsieve.model.extractor import Features
 from voxsieve.model.model import Model
 from voxsieve.options import SHORTLIST, QueryOptions
 from voxsieve.results import Plan, Result
@@ -37,6 +37,13 @@ class Effort:
 
 
 FULL_EFFORT = Effort()
+
+
+@dataclass(frozen=True, eq=False)
+class Probed(Audio):
+    """Audio that brings its probe at full effort, so that a query does not analyse it again."""
+
+    probe: Probe
 
 
 class NoProbe(Exception):
@@ -83,12 +90,11 @@ def analyse(
     """The probe of a recording. Raises `NoProbe` where it has too little speech."""
     model = at_order(model, effort.order).model
     part = audio if effort.audio_s is None else excerpt(audio, effort.audio_s)
-    if isinstance(part, Extracted) and part.embedder is model.embedder:
-        features = part.features
-    else:
-        samples = to_mono(part)
-        lap("audio")
-        features = model.features(samples, lap, pace, effort.speech_frames)
+    if isinstance(part, Probed) and part.probe.model is model and effort.decimation == _AUTOMATIC:
+        return part.probe
+    samples = to_mono(part)
+    lap("audio")
+    features = model.features(samples, lap, pace, effort.speech_frames)
     _require_speech(model, features, audio, part)
     decimation = effort.decimation
     if pace.is_late():  # So few frames also spare the probe's bits.
@@ -96,6 +102,13 @@ def analyse(
     probe = Probe.of(model, *measure(model, features, decimation, lap), features)
     lap("compensation")
     return probe
+
+
+def probed(model: Model, audio: Audio, features: Features) -> Probed:
+    """Audio whose features are known. Raises `NoProbe` where it has too little speech."""
+    _require_speech(model, features, audio, audio)
+    probe = Probe.of(model, *measure(model, features, _AUTOMATIC), features)
+    return Probed(audio.samples, audio.rate, probe, label=audio.label)
 
 
 def compare(
