@@ -143,9 +143,9 @@ def outcomes(
 ) -> dict[str, float]:
     """Shares from 0 to 1."""
     small, probe, member = trials.queries(model, size, odd)
-    compared = [judge.scale.compare(heard[:-1], trials.centres[:, :-1]) for heard in trials.heard]
-    cosines, band = (np.concatenate(part)[small.rankings] for part in zip(*compared, strict=True))
-    judged, scored = judge(small, cosines, band), trials.scored[probe]
+    compared = [judge.compare(heard, trials.centres) for heard in trials.heard]
+    cosines, costs = (np.concatenate(part)[small.rankings] for part in zip(*compared, strict=True))
+    judged, scored = judge(small, cosines, costs), trials.scored[probe]
     asked = judge.is_close(small, rate, False) & scored
     by_small, by_large = (
         np.where(rule.named(rate) & scored, rule.rankings[:, 0] % len(trials.centres), -1)

@@ -13,6 +13,7 @@ from voxsieve import Gallery, Listener, errors, model_file
 from voxsieve.audio.decode import read_demo
 from voxsieve.budget import large_cost
 from voxsieve.cli import main
+from voxsieve.frontend.pitch import median_pitch_hz
 from voxsieve.model import large, large_scale
 from voxsieve.model.calibration import COMPARISONS, FEATURES
 from voxsieve.search import close_calls
@@ -160,7 +161,7 @@ def test_it_can_come_later_only_where_speech_is_kept(tiny, gallery, demo_file, d
     assert run(*words) == 0
     with Gallery(demo_file) as later:
         found = centres(later, tmp_path)
-        assert found["john"] == pytest.approx(centres(gallery, tmp_path)["john"], abs=0.05)
+        assert found["john"] == pytest.approx(centres(gallery, tmp_path)["john"], abs=0.05, rel=0.03)
         later.upgrade(corpus=demo_clips / "enroll")
         assert centres(later, tmp_path) == found
 
@@ -175,7 +176,7 @@ def test_confirm_undo_merge_and_remove_carry_it(gallery, john, all_close, tmp_pa
     gallery.merge("john", "ljspeech")
     both = np.array(list(first.values()))
     (merged,) = centres(gallery, tmp_path).values()
-    assert merged == pytest.approx([*np.average(both[:, :-1], 0, both[:, -1]), both[:, -1].sum()], abs=1e-5)
+    assert merged == pytest.approx([*np.average(both[:, :-1], 0, both[:, -1]), both[:, -1].sum()], rel=1e-5)
     gallery.remove("ljspeech")
     assert np.float32(merged[:4]).tobytes() not in gallery.path.read_bytes()
 
@@ -218,12 +219,13 @@ def test_calibrate_fits_its_threshold_too(gallery, demo_clips, all_close):
 CAMPPLUS = large_scale.Scale(*np.eye(2, 8, dtype=np.float32), *large_scale._CAMPPLUS)
 
 
-def small_verdicts(decades):
+def small_verdicts(decades, snr=7.0):
     """Five speakers, of whom the first leads clearly, with a margin of that many decades."""
     calibration = model_file.load("default").calibration
     features = np.tile(calibration.limits.mean(axis=0), (5, 1))
     features[:, : len(COMPARISONS)] = 0
-    features[0, FEATURES.index("embedding")] = 0.3
+    features[:, [FEATURES.index("probe speech"), FEATURES.index("probe snr")]] = np.log(3), snr
+    features[0, FEATURES.index("embedding")] = 0.1
     verdicts = Verdicts.of(calibration, features, np.arange(5)[None], 5)
 
     class Fixed(Verdicts):
@@ -233,20 +235,43 @@ def small_verdicts(decades):
     return Fixed(*vars(verdicts).values())
 
 
-def named(judge, cosines, band=0.0, decades=-0.5, rate=0.01):
-    judged = judge(small_verdicts(decades), np.float32([cosines]), np.full((1, 5), band, np.float32))
+def named(judge, cosines, band=0.0, pitch_hz=200, decades=-0.5, snr=7.0, rate=0.01):
+    """Whom the judge names of five speakers with those cosines. `band` is each side's share of one."""
+    cosines = np.array(cosines)
+    rest = np.c_[cosines, np.diag(np.sqrt(1 - cosines**2))]
+    centres, heard = (
+        np.float32([[0, band, *one * np.sqrt(1 - band**2), pitch_hz, 4] for one in side])
+        for side in (rest, np.eye(1, 6))
+    )
+    judged = judge(small_verdicts(decades, snr), *np.array(judge.compare(heard[0], centres))[:, None])
     return int(judged.rankings[0, 0]) if judged.named(rate)[0] else None
 
 
-def test_the_rule_names_vetoes_and_heeds_what_all_members_share():
+def test_the_rule_names_vetoes_and_changes_a_name():
     judge = close_calls.Judge(CAMPPLUS)
-    assert named(judge, [0.52, 0, 0, 0, 0]) == 0
+    assert named(judge, [0.48, 0, 0, 0, 0]) == 0
     assert named(judge, [0.1, 0, 0.8, 0, 0]) == 2
     assert named(judge, [0.2, 0, 0, 0, 0], decades=0.2) is None
-    assert named(judge, [0.52, 0.4, 0.4, 0.4, 0.4]) is None
-    assert named(judge, [0.52, 0, 0, 0, 0], band=0.5) is None
-    assert named(judge, [0.52, 0, 0, 0, 0], rate=0.001) is None
-    assert named(replace(judge, site_offset=5.0), [0.52, 0, 0, 0, 0]) is None
+    assert named(judge, [0.48, 0.3, 0.3, 0.3, 0.3]) is None
+    assert named(replace(judge, site_offset=5.0), [0.48, 0, 0, 0, 0]) is None
+
+
+@pytest.mark.parametrize(
+    "doubt", [{"band": 0.5}, {"pitch_hz": 290}, {"decades": -2}, {"snr": 10.4}, {"rate": 0.001}], ids=str
+)
+def test_a_cosine_must_be_higher_where_strangers_reach_more(doubt):
+    judge = close_calls.Judge(CAMPPLUS)
+    assert [named(judge, [cosine, 0, 0, 0, 0], **doubt) for cosine in (0.48, 0.7)] == [None, 0]
+
+
+@pytest.mark.parametrize("pitch_hz", [90, 130, 220, 260, 330])
+@pytest.mark.parametrize("lowest_hz", [0, 300])
+def test_the_pitch_is_found_in_noise_and_without_its_fundamental(pitch_hz, lowest_hz):
+    time_s, rng = np.arange(20000) / 16000, np.random.default_rng(0)
+    harmonics = [hz for hz in range(pitch_hz, 3400, pitch_hz) if hz > lowest_hz]
+    voice = sum(np.sin(2 * np.pi * hz * time_s) / (1 + ((hz - 600) / 300) ** 2) for hz in harmonics)
+    samples = voice * (time_s < 0.7) + rng.normal(0, 0.3 * voice.std(), len(voice))
+    assert median_pitch_hz(samples.astype(np.float32)) == pytest.approx(pitch_hz, rel=0.02)
 
 
 def test_an_unmeasured_model_only_gets_narrow_refusals_and_needs_more():
@@ -258,7 +283,7 @@ def test_an_unmeasured_model_only_gets_narrow_refusals_and_needs_more():
         assert [
             judge.is_close(small_verdicts(d), 0.01, False)[0] for d in (-9, -1.3, -0.5, 0.1, 3)
         ] == expected
-    assert named(unknown, [0.52, 0, 0, 0, 0]) is None
+    assert named(unknown, [0.48, 0, 0, 0, 0]) is None
 
 
 def test_a_scale_sees_through_an_offset_and_a_band():

@@ -15,6 +15,7 @@ from voxsieve.audio.excerpt import excerpt
 from voxsieve.audio.samples import RATE, Audio, to_mono
 from voxsieve.budget import large_cost
 from voxsieve.errors import LargeModelError
+from voxsieve.frontend.pitch import median_pitch_hz
 from voxsieve.model import large
 from voxsieve.model.large_scale import Scale
 from voxsieve.model.model import Model
@@ -91,9 +92,10 @@ class LargeModel:
         return large.extractor(self.file(), self.sha256)
 
     def centre(self, pieces: Sequence[Floats]) -> Floats:
-        """What a speaker holds of it: the mean embedding, then the seconds behind that."""
+        """What a speaker holds of it."""
         seconds = np.array([len(piece) / RATE for piece in pieces], np.float32)
-        mean = np.average([self.embed(piece) for piece in pieces], axis=0, weights=seconds)
+        each = [np.append(self.embed(piece), np.float32(median_pitch_hz(piece))) for piece in pieces]
+        mean = np.average(each, axis=0, weights=seconds)
         return np.append(mean, seconds.sum())
 
     def centre_of_kept(self, speech: Sequence[bytes]) -> Floats:
@@ -151,8 +153,10 @@ class Referee:
         return self.large.probe(self.model, audio, seconds)
 
     def judged(self, verdict: Verdict, heard: Floats) -> Verdict:
-        cosines, band = self.large.scale.compare(heard[:-1], self.centres(verdict.names)[:, :-1])
-        return verdict.under(self.judge(verdict.rule, cosines[None], band[None], float(heard[-1])))
+        cosines, costs = self.judge.compare(heard, self.centres(verdict.names))
+        return verdict.under(
+            self.judge(verdict.rule, cosines[None], costs[None], float(heard[large.SECONDS]))
+        )
 
     def decided(
         self,

@@ -14,6 +14,9 @@ from voxsieve.arrays import Floats
 from voxsieve.audio.samples import RATE
 from voxsieve.errors import LargeModelError
 
+# A centre is what is kept of some speech: its mean embedding, its mean pitch in Hz, and its seconds.
+EMBEDDING, PITCH, SECONDS = slice(-2), -2, -1
+
 _TRIAL = """import sys, numpy
 from voxsieve.model.large import Extractor
 sys.exit(len(Extractor(sys.argv[1])(numpy.random.default_rng(0).normal(0, 0.1, 16000))) < 4)"""

@@ -12,28 +12,30 @@ from numpy.typing import NDArray
 
 from voxsieve.arrays import Floats
 from voxsieve.model.calibration import FEATURES, Calibration
+from voxsieve.model.large import EMBEDDING, PITCH
 from voxsieve.model.large_scale import Scale
 from voxsieve.options import STRANGER_RATE
 from voxsieve.search.decision import Verdicts
 
 # A call is close with a margin between these two, or with a lead over the runner-up below the third.
 _HOPELESS, _SURE, _CLEAR_LEAD = -2.1, 0.3, 0.4
-_THRESHOLD = 0.41  # For up to five speakers, at the default rate.
-_PER_DECADE, _PER_DECADE_OF_SPEAKERS = (
-    0.065,
-    0.03,
-)  # For a tenth as many strangers; for ten times the speakers.
-_SMALL = 0.03  # For each decade of the small models' margin.
-_OTHERS = 0.48  # Of the other members' mean cosine, which rises where all share a set-up.
-_ALONE = 0.03  # In place of that, where no other member was compared.
-_BANDS, _BAND_COSTS = (0.015, 0.075), (0.0, 0.17)  # From a faint narrow band on both sides to a plain one.
-_SPEECH, _MOST_SPEECH_S = 0.045, 3.3  # Of the log of the seconds: strangers' cosines rise with them too.
+_THRESHOLD = 0.36  # For up to five speakers, at the default rate.
+_SMALL = 0.09  # For each decade of the small models' margin. They seldom confuse the voices that it does.
+# For a tenth as many strangers, and for ten times the speakers, beyond what the small models' margin allows.
+_PER_DECADE, _PER_DECADE_OF_SPEAKERS = 0.02, 0.03
+# Strangers' cosines rise with each of the following, and so the threshold does.
+_OTHERS = 0.65  # Of the other members' mean cosine, which is high where all share a set-up.
+_ALONE = 0.05  # In place of that, where no other member was compared.
+_BANDS, _BAND_COSTS = (0.015, 0.075), (0.0, 0.12)  # From a faint narrow band on both sides to a plain one.
+_PITCHES_HZ, _PITCH_COSTS = (245, 265), (0.0, 0.13)  # Trained on adults, such models hear children as alike.
+_SPEECH, _MOST_SPEECH_S = 0.033, 3.3  # Of the log of the probe's seconds.
+_SNRS, _SNR_COSTS = (4.5, 10.5), (-0.042, 0.06)  # From a noisy probe to a clean one, as the VAD measures it.
 _SCORE = 40.0  # Log odds for a cosine of 1.
 # Any other model than CAM++ needs a higher cosine. Until it has been calibrated, and has told the reference
 # voices apart about as well, it only gets the calls that the small models narrowly refused.
 CAUTION, _CAUTION_PER_SPREAD, _TRUSTED_WEIGHT, _UNTRUSTED_HOPELESS = 0.05, 3.0, 0.8, -1.0
 
-_SPEECH_AT = FEATURES.index("probe speech")
+_SPEECH_AT, _SNR_AT = FEATURES.index("probe speech"), FEATURES.index("probe snr")
 
 
 def decade(calibration: Calibration) -> float:
@@ -67,17 +69,24 @@ class Judge:
     def _trusted(self) -> bool:
         return self.scale.known or (self.site_offset is not None and self.scale.weight > _TRUSTED_WEIGHT)
 
-    def __call__(self, small: Verdicts, cosines: Floats, band: Floats, heard_s: float = math.inf) -> "Judged":
-        """`cosines` and `band` are from `Scale.compare`, in the shape and order of the small rankings."""
-        speech = np.minimum(
-            small.features[small.rankings, _SPEECH_AT], math.log(min(heard_s, _MOST_SPEECH_S))
-        )
+    def compare(self, heard: Floats, centres: Floats) -> tuple[Floats, Floats]:
+        """A probe's cosine with each centre, and what a shared band or children's voices add to that."""
+        cosines, band = self.scale.compare(heard[EMBEDDING], centres[:, EMBEDDING])
+        child = np.interp((heard[PITCH] + centres[:, PITCH]) / 2, _PITCHES_HZ, _PITCH_COSTS)
+        return cosines, (np.interp(band, _BANDS, _BAND_COSTS) + child).astype(np.float32)
+
+    def __call__(
+        self, small: Verdicts, cosines: Floats, costs: Floats, heard_s: float = math.inf
+    ) -> "Judged":
+        """`cosines` and `costs` are from `compare`, in the shape and order of the small rankings."""
+        speech, snr = (small.features[small.rankings[:, :1], at] for at in (_SPEECH_AT, _SNR_AT))
         evidence = (
             cosines
+            - costs
             - _OTHERS * (cosines.sum(axis=1, keepdims=True) - cosines) / cosines.shape[1]
             - _ALONE * (cosines.shape[1] == 1)
-            - np.interp(band, _BANDS, _BAND_COSTS)
-            - _SPEECH * speech
+            - _SPEECH * np.minimum(speech, math.log(min(heard_s, _MOST_SPEECH_S)))
+            - np.interp(snr, _SNRS, _SNR_COSTS)
             - _SMALL * (small.scores[:, :1] - small.scores) / decade(small.calibration)
             - _THRESHOLD
             - (0 if self.scale.known else CAUTION + _CAUTION_PER_SPREAD * self.scale.excess_spread)

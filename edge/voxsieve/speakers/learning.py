@@ -8,6 +8,7 @@ import numpy as np
 from voxsieve.arrays import Floats, Words
 from voxsieve.audio.samples import FRAMES_PER_S
 from voxsieve.model.gmm import Alignment
+from voxsieve.model.large import SECONDS
 from voxsieve.model.model import Model
 from voxsieve.model.statistics import Statistics
 from voxsieve.speakers import bits, template
@@ -70,7 +71,7 @@ class Speaker:
     bits: Words
     memory: Memory | None = None  # Only once speech has been added.
     speech: Sequence[bytes] | None = None  # Pieces of kept speech, compressed; None where they were not read.
-    large: Floats | None = None  # The mean of the large model's embeddings, then the seconds behind it.
+    large: Floats | None = None  # The centre of a large model.
 
     def voiceprint(self, model: Model) -> Voiceprint:
         return template.unpack(model, self.template[0])
@@ -152,5 +153,5 @@ def _at_most(voiceprint: Voiceprint, seconds: float, frames: float) -> Voiceprin
 
 
 def _centre_of(earlier: Floats, added: Floats) -> Floats:
-    seconds = np.minimum([earlier[-1], added[-1]], np.float32(MEMORY_S))
-    return np.append(np.average([earlier[:-1], added[:-1]], axis=0, weights=seconds), seconds.sum())
+    seconds = np.minimum([earlier[SECONDS], added[SECONDS]], np.float32(MEMORY_S))
+    return np.append(np.average([earlier[:SECONDS], added[:SECONDS]], axis=0, weights=seconds), seconds.sum())

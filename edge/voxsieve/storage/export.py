@@ -16,6 +16,7 @@ import numpy as np
 
 from voxsieve import model_file
 from voxsieve.errors import BadNameError, FormatError, WriteError
+from voxsieve.model.large import EMBEDDING, PITCH, SECONDS
 from voxsieve.model.large_scale import Scale
 from voxsieve.model.model import Model
 from voxsieve.names import checked
@@ -186,9 +187,9 @@ class Export:
     def _centres(self, chunk: int, count: int) -> Any:
         if not self.large:
             return [None] * count
-        shape = count, len(self.large["scale"]["common"]) + 1
+        shape = count, len(self.large["scale"]["common"]) + 2
         centres = self._reader.array(f"large_{chunk}", np.float32, shape)
-        if not ((centres[:, -1] > 0).all() and (np.abs(centres[:, :-1]) < 1.01).all()):
+        if not ((centres[:, [PITCH, SECONDS]] > 0).all() and (np.abs(centres[:, EMBEDDING]) < 1.01).all()):
             raise ValueError("an embedding of its large model is out of range")
         return centres
 

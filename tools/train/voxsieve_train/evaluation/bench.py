@@ -13,6 +13,7 @@ from voxsieve.audio.samples import Audio
 from voxsieve.budget import planner
 from voxsieve.budget.profile import Profile
 from voxsieve.gallery.large_model import LargeModel, Referee
+from voxsieve.model.large import SECONDS
 from voxsieve.model.model import Model
 from voxsieve.options import QueryOptions
 from voxsieve.results import Result
@@ -87,8 +88,8 @@ class Bench:
         """The large model's, for any household."""
         if not self.referee or (heard := analysed.heard) is None:
             return None
-        cosines, band = self.referee.large.scale.compare(heard[:-1], self._centres[:, :-1])
-        return SecondOpinion(self.referee.judge, cosines, band, float(heard[-1]))
+        judge = self.referee.judge
+        return SecondOpinion(judge, *judge.compare(heard, self._centres), float(heard[SECONDS]))
 
     def reviewed(self, verdict: Verdict, analysed: TimedProbe, claimed: str | None = None) -> Verdict:
         """The same verdict, unless the large model is asked."""

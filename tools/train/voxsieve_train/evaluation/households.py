@@ -43,7 +43,7 @@ class SecondOpinion:
 
     judge: Judge
     cosines: Floats
-    band: Floats
+    costs: Floats
     heard_s: float
 
 
@@ -71,7 +71,7 @@ class Compared:
         named, accepted = _answers(verdicts, *rule)
         if second := self.second:
             rows = verdicts.rankings
-            judged = second.judge(verdicts, second.cosines[rows], second.band[rows], second.heard_s)
+            judged = second.judge(verdicts, second.cosines[rows], second.costs[rows], second.heard_s)
             named_then, accepted_then = _answers(judged, *rule)
             named = np.where(second.judge.is_close(verdicts, *rule), named_then, named)
             for rank in range(rows.shape[1]):
