@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Floats: TypeAlias = NDArray[np.float32]
 Bytes: TypeAlias = NDArray[np.int8]
@@ -12,6 +12,7 @@ Words: TypeAlias = NDArray[np.uint64]
 Indices: TypeAlias = NDArray[np.intp]
 
 ALIGN = 16  # Values. A multiple of every machine's vector, so that stored shapes do not depend on it.
+_LINE_BYTES = 64
 
 
 def padded(length: int, multiple: int = ALIGN) -> int:
@@ -23,6 +24,13 @@ def pad_rows(array: NDArray[Any], fill: float = 0.0) -> Floats:
     result = np.full((*array.shape[:-1], padded(array.shape[-1])), fill, np.float32)
     result[..., : array.shape[-1]] = array
     return result
+
+
+def aligned(length: int, dtype: DTypeLike) -> NDArray[Any]:
+    """An empty array that starts at a cache line, so that no vector straddles two."""
+    size = length * np.dtype(dtype).itemsize
+    room = np.empty(size + _LINE_BYTES, np.uint8)
+    return room[-room.ctypes.data % _LINE_BYTES :][:size].view(dtype)
 
 
 def spread(count: int, among: int) -> Indices:

@@ -8,19 +8,19 @@ import pickle
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
-from llvmlite.binding import add_symbol, get_host_cpu_name, parse_bitcode
+from llvmlite.binding import get_host_cpu_name, parse_bitcode
 from numba import njit
 from numba.core import config, serialize
 from numba.core.caching import NullCache
-from numba.core.codegen import JITCodeLibrary, get_host_cpu_features
-from numba.core.compiler import Compiler, CompileResult
-from numba.core.runtime import _nrt_python
+from numba.core.codegen import get_host_cpu_features
+from numba.core.compiler import CompileResult
 
 from voxsieve.kernels import fingerprint
 from voxsieve.kernels.cache import KernelFiles, Key
+from voxsieve.kernels.compiler import KernelCompiler, PieceCompiler, link_symbols
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -38,36 +38,15 @@ _OPTIONS = {
 _KERNELS: list[Any] = []
 
 
-@cache
-def _link_allocator() -> None:
-    """numba would first import its whole compiler, and SciPy, and compile its allocator's helpers.
-
-    Cached code carries those helpers, and needs only the allocator's C functions.
-    """
-    for name, address in _nrt_python.c_helpers.items():
-        add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
-
-
-class _Library(JITCodeLibrary):
-    def _optimize_functions(self, module: Any) -> None:
-        """Leaves out one of numba's three rounds of optimisation. The other two reach the same code."""
-        module.data_layout = self._codegen._data_layout
-
-
-class _Compiler(Compiler):
+class _Compiler(KernelCompiler):
     def compile_extra(self, function: Any) -> Any:
-        self.state.library = _Library(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.library.enable_object_caching()
-        with _progress(function):
+        with _progress():
             return super().compile_extra(function)
 
 
 @contextmanager
-def _progress(function: Any) -> Iterator[None]:
+def _progress() -> Iterator[None]:
     """A bar on a terminal, while a kernel is compiled. It is gone before the caller prints anything."""
-    if not any(function is each.py_func for each in _KERNELS):
-        yield
-        return
     from tqdm import tqdm
 
     ready, form = sum(bool(each.overloads) for each in _KERNELS), "{l_bar}{bar}| {n}/{total}"
@@ -106,7 +85,7 @@ class _Cache(NullCache):
         payload = self._files.read(self._key(signature, context.codegen()))
         if payload is None:
             return None
-        _link_allocator()
+        link_symbols()
         parts = pickle.loads(payload)
         compiled = CompileResult._rebuild(context, *parts)
         _, _, (_, bitcode) = parts[0]
@@ -132,5 +111,5 @@ def inline(function: Function) -> Function:
     """A piece of other kernels: it is compiled into each of them, and cached with them."""
     return cast(
         Function,
-        njit(pipeline_class=_Compiler, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function),
+        njit(pipeline_class=PieceCompiler, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function),
     )

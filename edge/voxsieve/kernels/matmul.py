@@ -9,6 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from voxsieve.arrays import aligned
 from voxsieve.kernels.jit import CPU_FEATURES, inline
 from voxsieve.kernels.simd import LANES, address_of
 
@@ -16,7 +17,6 @@ ROWS, COLUMNS = 6, 16  # The block takes 12 of AVX2's 16 registers, or 24 of NEO
 STEP = 4  # Each row's values are read this many at a time.
 _AVX2 = "+avx2" in CPU_FEATURES
 _PAIR_PRODUCTS = "llvm.x86.avx2.pmadd.wd"
-_LINE_BYTES = 64
 _AHEAD = 1024  # Values.
 
 _SHORT, _INT, _FLOAT = ir.IntType(16), ir.IntType(32), ir.FloatType()
@@ -25,8 +25,7 @@ _SHORT, _INT, _FLOAT = ir.IntType(16), ir.IntType(32), ir.FloatType()
 def panels(matrix: NDArray[Any]) -> NDArray[Any]:
     """A (..., depth, columns) right matrix as `multiply` reads it: one row for each `COLUMNS` columns."""
     count, group = matrix.shape[-1] // COLUMNS, 2 if _AVX2 and matrix.dtype == np.int16 else 1
-    room = np.empty(matrix.nbytes + _LINE_BYTES, np.uint8)
-    result = room[-room.ctypes.data % _LINE_BYTES :][: matrix.nbytes].view(matrix.dtype)
+    result = aligned(matrix.size, matrix.dtype)
     result.reshape(count, -1, COLUMNS, group)[:] = matrix.reshape(-1, group, count, COLUMNS).transpose(
         2, 0, 3, 1
     )
@@ -72,19 +71,22 @@ def _avx2_step(builder: Any, rows: list[Any], panel: Any, sums: list[list[Any]],
             _call(builder, "llvm.prefetch.p0", ir.VoidType(), ahead, _INT(0), _INT(3), _INT(1))
         for row, totals in zip(rows, sums, strict=True):
             value = _repeated(builder, _read(builder, row, k, kind.element, 1), 0, kind.count)
-            for total, part in zip(totals, parts, strict=True):
-                if element == _SHORT:
-                    pair = builder.bitcast(value, part.type)
-                    summed = builder.add(
-                        builder.load(total), _call(builder, _PAIR_PRODUCTS, kind, part, pair)
-                    )
-                    # An empty statement pins the sum. LLVM would regroup the sums, and run out of registers.
-                    summed = builder.asm(
-                        ir.FunctionType(kind, [kind]), "", "=x,0", [summed], side_effect=True
-                    )
-                else:
-                    summed = _plus_product(builder, builder.load(total), part, value)
-                builder.store(summed, total)
+            summed = [builder.load(total) for total in totals]
+            if element == _SHORT:
+                pair = builder.bitcast(value, parts[0].type)
+                products = [_call(builder, _PAIR_PRODUCTS, kind, part, pair) for part in parts]
+                summed = _pinned(builder, list(map(builder.add, summed, _pinned(builder, products))))
+            else:
+                summed = [_plus_product(builder, *both, value) for both in zip(summed, parts, strict=True)]
+            for result, total in zip(summed, totals, strict=True):
+                builder.store(result, total)
+
+
+def _pinned(builder: Any, two: list[Any]) -> list[Any]:
+    """An empty statement that needs both in registers. LLVM would regroup the sums, and run out of those."""
+    kinds = [one.type for one in two]
+    both = builder.asm(ir.FunctionType(ir.LiteralStructType(kinds), kinds), "", "=x,=x,0,1", two, True)
+    return [builder.extract_value(both, n) for n in range(2)]
 
 
 def _plain_step(builder: Any, rows: list[Any], panel: Any, sums: list[list[Any]], element: Any) -> None:
@@ -109,7 +111,7 @@ def _plus_product(builder: Any, summed: Any, a: Any, b: Any) -> Any:
 def multiply(
     typing: Any, left: Any, index: Any, starts: Any, runs: Any, right: Any, at: Any, target: Any, to: Any
 ) -> Any:
-    """Write `ROWS` × `COLUMNS` products into the 2-D float32 array `target`, at index `to`.
+    """Write up to `ROWS` rows of `COLUMNS` products into the 2-D float32 array `target`, at index `to`.
 
     Row `i` of the left matrix begins `starts[i]` values after `left[index]`. It lies in pieces: `runs` holds
     their number, their length, which is a multiple of `STEP`, and the distance from one to the next. The
@@ -147,5 +149,5 @@ def multiply(
                 )
                 builder.store(value, builder.bitcast(address, floats.as_pointer()), align=4)
 
-    tuples = types.UniTuple(types.intp, ROWS), types.UniTuple(types.intp, 3)
+    tuples = types.UniTuple(types.intp, len(starts)), types.UniTuple(types.intp, 3)
     return types.none(left, index, *tuples, right, at, target, to), generate

@@ -17,25 +17,26 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from voxsieve.kernels.jit import CPU_FEATURES, inline
 
 LANES = 16 if "+avx512f" in CPU_FEATURES else 8
+SHORT_LANES = 16  # Of the int16 vector, which only adds and subtracts.
 
 _INT = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(_INT, LANES)
-_FUSE = ("contract",)
+_SHORTS = ir.VectorType(ir.IntType(16), SHORT_LANES)
 
 
 class _VectorType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name=f"float32x{LANES}")
+    def __init__(self, element: str, lanes: int) -> None:
+        super().__init__(name=f"{element}x{lanes}")
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector_type: Any) -> None:
-        super().__init__(manager, vector_type, _FLOATS)
+        super().__init__(manager, vector_type, _FLOATS if vector_type == _vector else _SHORTS)
 
 
-_vector = _VectorType()
+_vector, _short_vector = _VectorType("float32", LANES), _VectorType("int16", SHORT_LANES)
 
 
 def address_of(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -84,12 +85,22 @@ def load(typing: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def load_shorts(typing: Any, array: Any, index: Any) -> Any:
+    """`SHORT_LANES` values of an int16 array, which stay int16."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _read(builder, address_of(context, builder, signature, args), _SHORTS)
+
+    return (_short_vector(array, index), generate) if array.dtype == types.int16 else None
+
+
+@intrinsic
 def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     """Write a vector from `array[index]` on. An int16 array takes only whole numbers that fit it."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address, vector = address_of(context, builder, signature, args), args[2]
-        if array.dtype == types.int16:
+        if (array.dtype, value) == (types.int16, _vector):
             vector = builder.fptosi(vector, ir.VectorType(ir.IntType(16), LANES))
         builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=1)
 
@@ -243,17 +254,20 @@ rounded, sqrt = _unary("rint"), _unary("sqrt")
 maximum, minimum = _extreme("maxnum"), _extreme("minnum")  # Of values that are not NaN.
 
 
-def _define(operation: Callable[..., Any], instruction: str) -> None:
-    type_callable(operation)(
-        lambda context: lambda left, right: _vector if left == right == _vector else None
-    )
-    lower_builtin(operation, _VectorType, _VectorType)(
-        lambda context, builder, signature, args: getattr(builder, instruction)(*args, flags=_FUSE)
-    )
+def _define(operation: Callable[..., Any], of_floats: str, of_shorts: str = "") -> None:
+    known = (_vector, _short_vector) if of_shorts else (_vector,)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if signature.return_type == _short_vector:
+            return getattr(builder, of_shorts)(*args)
+        return getattr(builder, of_floats)(*args, flags=("contract",))
+
+    type_callable(operation)(lambda context: lambda left, right: left if left == right in known else None)
+    lower_builtin(operation, _VectorType, _VectorType)(generate)
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
+_define(operator.add, "fadd", "add")
+_define(operator.sub, "fsub", "sub")
 _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
 
