@@ -118,9 +118,19 @@ def test_order_statistics_equal_a_sort(rng):
 
 @pytest.mark.parametrize("length", [5, 64, 200])
 def test_bits_are_packed_as_numpy_packs_them(rng, length):
-    (values,) = floats(rng.integers(-2, 3, length))
-    expected = np.packbits(np.pad(values >= 1, (0, -length % 64)), bitorder="little")
-    assert bits._at_least(values, 1.0).tobytes() == expected.tobytes()
+    sides, signs, levels = floats(rng.integers(-2, 3, 128), *rng.integers(-2, 3, (2, length)))
+    parts = [np.pad(part, (0, -len(part) % 64)) for part in (sides > 0, signs >= 0, levels >= 1)]
+    expected = np.packbits(np.concatenate(parts), bitorder="little")
+    assert bits._words(sides, signs, levels, 1.0).tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("largest", [-7.0, 1e30, -np.inf, np.nan, -np.nan])
+@pytest.mark.parametrize("at", [0, 50, 100])
+def test_the_peak_is_the_largest_magnitude(rng, largest, at):
+    (values,) = floats(rng.normal(size=101))
+    values[at], values.flags.writeable = largest, bool(at)
+    np.testing.assert_equal(linalg.peak(values), np.abs(values).max())
+    assert len(linalg.peak.overloads) == 1  # Read-only samples use the same code.
 
 
 @pytest.mark.parametrize("weighs_frames", [False, True])

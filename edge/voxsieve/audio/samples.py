@@ -1,6 +1,6 @@
 """Samples in memory: checked at the door, and brought to the form that is analysed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 from numbers import Real
@@ -109,10 +109,14 @@ def voice_of(audio: Audio, glimpses: int | None = None) -> NDArray[Any]:
     return samples[:, 0 if samples.shape[1] == 1 else speech_channel(samples, audio.rate, glimpses) or 0]
 
 
-def to_mono(audio: Audio) -> Floats:
+def _peak(samples: Floats) -> float:
+    return max(float(samples.max()), -float(samples.min()))
+
+
+def to_mono(audio: Audio, peak_of: Callable[[Floats], float] = _peak) -> Floats:
     """The voice's channel, as finite, contiguous float32 samples at `RATE`."""
     samples = np.ascontiguousarray(full_scale(voice_of(audio)))
-    peak = max(float(samples.max()), -float(samples.min()))
+    peak = peak_of(samples)
     if not peak < np.inf:
         raise AudioError(f"{audio.label} holds NaN or infinite samples")
     if peak > 2**32:  # The powers would overflow.

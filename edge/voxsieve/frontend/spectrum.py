@@ -53,8 +53,6 @@ class FilterBank:
 
     def powers(self, samples: Floats) -> Floats:
         """(frames, padded bands) powers of mono float32 samples. Frames lie wholly inside the clip."""
-        samples = samples.view()
-        samples.flags.writeable = False  # One compiled kernel then serves read-only input too.
         return _powers(samples, self.window, self.pre_emphasis, self.weights, self.spans)
 
 

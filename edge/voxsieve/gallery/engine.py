@@ -1,8 +1,8 @@
 """The part of a gallery that answers. Importing it loads numba, so `Gallery` does that at first need."""
 
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -23,11 +23,50 @@ from voxsieve.search.decision import Verdict
 from voxsieve.search.index import Index
 from voxsieve.search.rescoring import Probe
 from voxsieve.storage import directory
+from voxsieve.storage.connection import Transaction
 from voxsieve.storage.database import Store
 from voxsieve.storage.gallery_version_1 import SHIPPED_MODEL_ID
 
 if TYPE_CHECKING:
     from voxsieve.gallery.large_model import LargeModel, Referee
+
+
+class _Search:
+    """A transaction that begins only when it is needed.
+
+    One costs a tenth of a short query, and most find the file untouched and their templates in memory.
+    """
+
+    def __init__(self, engine: "Engine") -> None:
+        self._engine = engine
+        self._transaction: Transaction | None = None
+
+    def __enter__(self) -> Index:
+        engine = self._engine
+        if engine._revision == engine.store.revision and engine._index.size and engine.store.is_current():
+            engine._search = self
+            return engine._index
+        try:
+            self._open()
+            return engine.index()
+        except BaseException as error:
+            self.__exit__(None, error, None)
+            raise
+
+    def _open(self) -> None:
+        (transaction := self._engine.store.reading()).__enter__()
+        self._transaction = transaction
+
+    def begin(self) -> None:
+        engine, self._engine._search = self._engine, None
+        self._open()
+        if engine._revision != engine.store.revision:
+            raise ModelChangedError(f"{engine.store.path} has changed meanwhile; try again")
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._engine._search = None
+        if self._transaction:
+            self._transaction.__exit__(kind, error, traceback)
 
 
 class Engine:
@@ -47,7 +86,9 @@ class Engine:
                     f"{store.path} was made with another model; upgrade it, or use a new gallery"
                 )
             self.model_content = named
-        self._index = Index(self.model, store.read, lambda slot: store.part(slot, "screens"), store.slot_of)
+        inside, read_bits = self._in_transaction, partial(store.part, table="screens")
+        self._index = Index(self.model, inside(store.read), inside(read_bits), inside(store.slot_of))
+        self._search: _Search | None = None  # One that has not begun its transaction yet.
         self._large_named = large_named
         self._referee: tuple[int, Referee] | None = None  # With the revision that it is for.
         self._revision = -1
@@ -85,10 +126,17 @@ class Engine:
         with self.opened() as index:
             return Profile(index, audio.form, fresh, self.opened)
 
-    @contextmanager
-    def opened(self) -> Iterator[Index]:
-        with self.store.reading():
-            yield self.index()
+    def opened(self) -> AbstractContextManager[Index]:
+        """The index, for one search. It may raise `ModelChangedError`, after which a second try succeeds."""
+        return _Search(self)
+
+    def _in_transaction(self, read: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        def reader(key: Any) -> Any:
+            if self._search:
+                self._search.begin()
+            return read(key)
+
+        return reader
 
     def answer(self, audio: Audio, options: QueryOptions, claimed: str | None, lap: Lap = untimed) -> Result:
         effort, pace = self._planner.begin(options, audio)

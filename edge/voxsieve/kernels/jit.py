@@ -8,12 +8,12 @@ import pickle
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar, cast
 
 from llvmlite.binding import get_host_cpu_name, parse_bitcode
 from numba import njit
-from numba.core import config, serialize
+from numba.core import config, serialize, types
 from numba.core.caching import NullCache
 from numba.core.codegen import get_host_cpu_features
 from numba.core.compiler import CompileResult
@@ -99,10 +99,21 @@ class _Cache(NullCache):
             self._files.write(self._key(signature, compiled.codegen), serialize.dumps(compiled._reduce()))
 
 
+def _compiled_for(dispatcher: Any, *args: Any) -> Any:
+    """Read-only arrays share the code for writable ones, which numba would compile apart."""
+    given = [dispatcher.typeof_pyval(arg) for arg in args]
+    signature = [kind.copy(readonly=False) if isinstance(kind, types.Array) else kind for kind in given]
+    compiled = dispatcher.compile(tuple(signature))
+    if signature != given:
+        dispatcher._insert([kind._code for kind in given], compiled, False)
+    return compiled
+
+
 def kernel(function: Function) -> Function:
     """Compile `function` at its first call, and keep the machine code for later processes."""
     dispatcher = njit(pipeline_class=_Compiler, **_OPTIONS)(function)
     dispatcher._cache = _Cache(dispatcher)
+    dispatcher._compile_for_args = partial(_compiled_for, dispatcher)
     _KERNELS.append(dispatcher)
     return cast(Function, dispatcher)
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from voxsieve.arrays import Bytes, Floats
+from voxsieve.arrays import ALIGN, Bytes, Floats
 from voxsieve.kernels.jit import inline, kernel
 from voxsieve.kernels.matmul import COLUMNS, ROWS, multiply, row_starts
 from voxsieve.kernels.memory import empty
-from voxsieve.kernels.simd import LANES, float_of_bits, load, splat, total
+from voxsieve.kernels.simd import LANES, bits_of_float, float_of_bits, load, prefetch, splat, total
 
-_INFINITY_BITS = 0x7F800000
+_INFINITY_BITS, _UNSIGNED_BITS = 0x7F800000, 0x7FFFFFFF
 
 
 @inline
@@ -57,6 +57,16 @@ def inner(a: Floats, b: Floats) -> float:
 
 
 @kernel
+def peak(samples: Floats) -> float:
+    """`np.abs(samples).max()` in one pass. Without signs, floats sort as their bits do, with NaN last."""
+    largest = np.int32(0)
+    for i in range(len(samples)):
+        bits = np.int32(bits_of_float(samples[i]) & _UNSIGNED_BITS)
+        largest = bits if bits > largest else largest
+    return float_of_bits(largest)
+
+
+@kernel
 def nth_smallest(values: Floats, n: int) -> float:
     """`np.sort(values)[n]`, for values that are not negative. Those sort as their bits do, which it bisects.
 
@@ -92,9 +102,11 @@ def project(rows: Bytes, vector: Floats) -> Floats:
     result = empty((len(rows),), np.float32)
     for i in range(0, len(rows), 4):
         a = b = c = d = splat(0.0)
-        for n in range(0, len(vector), LANES):
-            x = load(vector, (n,))
-            a, b = a + x * load(rows, (i, n)), b + x * load(rows, (i + 1, n))
-            c, d = c + x * load(rows, (i + 2, n)), d + x * load(rows, (i + 3, n))
+        for start in range(0, len(vector), ALIGN):
+            prefetch(rows, (i + 4, 4 * start))  # The matrices are too large for the nearer caches.
+            for n in range(start, start + ALIGN, LANES):
+                x = load(vector, (n,))
+                a, b = a + x * load(rows, (i, n)), b + x * load(rows, (i + 1, n))
+                c, d = c + x * load(rows, (i + 2, n)), d + x * load(rows, (i + 3, n))
         result[i], result[i + 1], result[i + 2], result[i + 3] = total(a), total(b), total(c), total(d)
     return result

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from voxsieve.arrays import aligned
 from voxsieve.kernels.jit import CPU_FEATURES, inline
-from voxsieve.kernels.simd import LANES, address_of
+from voxsieve.kernels.simd import LANES, address_of, ask_for
 
 ROWS, COLUMNS = 6, 16  # The block takes 12 of AVX2's 16 registers, or 24 of NEON's 32.
 STEP = 4  # Each row's values are read this many at a time.
@@ -67,8 +67,7 @@ def _avx2_step(builder: Any, rows: list[Any], panel: Any, sums: list[list[Any]],
         starts = range(k * COLUMNS, (k + group) * COLUMNS, group * kind.count)
         parts = [_read(builder, panel, at, element, group * kind.count) for at in starts]
         if element == _SHORT:  # The embedder's weights are too large to stay in the nearer caches.
-            ahead = builder.gep(panel, [_INT(k * COLUMNS + _AHEAD)])
-            _call(builder, "llvm.prefetch.p0", ir.VoidType(), ahead, _INT(0), _INT(3), _INT(1))
+            ask_for(builder, builder.gep(panel, [_INT(k * COLUMNS + _AHEAD)]))
         for row, totals in zip(rows, sums, strict=True):
             value = _repeated(builder, _read(builder, row, k, kind.element, 1), 0, kind.count)
             summed = [builder.load(total) for total in totals]

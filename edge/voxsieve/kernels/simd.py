@@ -176,6 +176,27 @@ def float_of_bits(typing: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def bits_of_float(typing: Any, value: Any) -> Any:
+    return types.int32(types.float32), lambda context, builder, signature, args: builder.bitcast(*args, _INT)
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Ask for the cache line of `array[index]`, which may lie outside the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        ask_for(builder, address_of(context, builder, signature, args))
+
+    return types.none(array, index), generate
+
+
+def ask_for(builder: Any, address: Any) -> None:
+    args = builder.bitcast(address, ir.IntType(8).as_pointer()), _INT(0), _INT(3), _INT(1)
+    kind = ir.FunctionType(ir.VoidType(), [arg.type for arg in args])
+    builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), args)
+
+
+@intrinsic
 def transpose(typing: Any, source: Any, index: Any, step: Any, rows: Any, target: Any, at: Any) -> Any:
     """Transpose a block of `LANES` × `LANES` float32 values into the 2-D array `target`, at index `at`.
 

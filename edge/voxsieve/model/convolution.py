@@ -15,7 +15,17 @@ from voxsieve.arrays import Floats, Indices, Shorts, aligned, pad_rows, padded
 from voxsieve.kernels.jit import inline, kernel
 from voxsieve.kernels.matmul import COLUMNS, ROWS, STEP, multiply, panels
 from voxsieve.kernels.memory import empty, row_of
-from voxsieve.kernels.simd import LANES, SHORT_LANES, load, load_shorts, maximum, minimum, rounded, splat, store
+from voxsieve.kernels.simd import (
+    LANES,
+    SHORT_LANES,
+    load,
+    load_shorts,
+    maximum,
+    minimum,
+    rounded,
+    splat,
+    store,
+)
 from voxsieve.model.tflite import Convolution, Grid
 
 # Toom-Cook at 0, ±1, ±2 and ∞. The fractions are all in `_to_frames`, so weights and frames stay whole.

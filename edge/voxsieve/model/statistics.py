@@ -31,8 +31,7 @@ class Statistics:
 
     def supervector(self, relevance: float) -> Floats:
         """The MAP-adapted means less the background model's, in standard deviations."""
-        sums = self.sums if self.sums.flags.writeable else self.sums.copy()  # Or numba compiles it apart.
-        return _adapted(self.counts, sums, float(relevance))
+        return _adapted(self.counts, self.sums, float(relevance))
 
 
 @kernel

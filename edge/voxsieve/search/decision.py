@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxsieve.arrays import Floats, Indices
+from voxsieve.kernels.jit import kernel
+from voxsieve.kernels.memory import empty
 from voxsieve.model.calibration import Calibration
 from voxsieve.options import STRANGER_RATE
 from voxsieve.results import Candidate, Reason
@@ -40,11 +42,9 @@ class Verdicts:
 
     def clear(self, members_only: bool = False) -> NDArray[np.bool_]:
         """Whether each query's best speaker leads the second by enough."""
-        if self.scores.shape[1] == 1:
-            return np.ones(len(self.scores), bool)
         settings = self.calibration.settings
         least = settings.too_close_for_members if members_only else settings.too_close
-        return self.scores[:, 0] - self.scores[:, 1] >= least
+        return _lead_by(self.scores, float(least))
 
     def named(self, rate: float, members_only: bool = False) -> NDArray[np.bool_]:
         """Whether `identify` names each query's best speaker."""
@@ -65,6 +65,14 @@ class Verdicts:
         return ~self.contested(rank) & (members_only or self.claim_margins(rank, rate) >= 0)
 
 
+@kernel
+def _lead_by(scores: Floats, least: float) -> NDArray[np.bool_]:
+    leads = empty((len(scores),), np.bool_)
+    for q in range(len(scores)):
+        leads[q] = scores.shape[1] == 1 or scores[q, 0] - scores[q, 1] >= np.float32(least)
+    return leads
+
+
 class Verdict:
     """The decision on one probe, from its comparisons with some of a gallery's `speakers`."""
 
@@ -76,11 +84,12 @@ class Verdict:
         speakers: int,
         site_offset: float = 0.0,
     ) -> None:
-        scores = calibration.scores(features)
-        ranking = (-scores).argsort(kind="stable")[None]
-        self.rule = Verdicts(calibration, features, ranking, scores[ranking], speakers, site_offset)
-        self.names = [names[row] for row in ranking[0].tolist()]  # These two are best first.
-        self.scores: list[float] = self.rule.scores[0].tolist()
+        scores: list[float] = calibration.scores(features).tolist()
+        rows = sorted(range(len(scores)), key=scores.__getitem__, reverse=True)
+        self.names = [names[row] for row in rows]  # These two are best first.
+        self.scores = [scores[row] for row in rows]
+        ranked = np.array([rows], np.intp), np.array([self.scores], np.float32)
+        self.rule = Verdicts(calibration, features, *ranked, speakers, site_offset)
 
     def margin(self, stranger_rate: float) -> float:
         """The best speaker passes from 0 up."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from voxsieve.audio.excerpt import excerpt
 from voxsieve.audio.samples import FRAMES_PER_S, Audio, to_mono
 from voxsieve.frontend.decimation import Decimation
+from voxsieve.kernels.linalg import peak
 from voxsieve.laps import UNHURRIED, Lap, Pace, untimed
 from voxsieve.model.extractor import Features
 from voxsieve.model.model import Model
@@ -92,7 +93,7 @@ def analyse(
     part = audio if effort.audio_s is None else excerpt(audio, effort.audio_s)
     if isinstance(part, Probed) and part.probe.model is model and effort.decimation == _AUTOMATIC:
         return part.probe
-    samples = to_mono(part)
+    samples = to_mono(part, peak)
     lap("audio")
     features = model.features(samples, lap, pace, effort.speech_frames)
     _require_speech(model, features, audio, part)

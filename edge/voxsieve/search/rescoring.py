@@ -65,42 +65,60 @@ class Probe:
 
 def rescore(probe: Probe, templates: Templates) -> Floats:
     """(templates, FEATURES). Each row depends on its own template alone."""
-    if len(templates) == 1:  # Its fields would be of another type for numba, and be compiled apart.
-        return rescore(probe, templates.repeat(2))[:1]
-    model, v, t = probe.model, probe.voiceprint, templates
-    offsets, scales = t["offsets"], t["scales"]
-    ratios = llr(model.gmm, probe.alignment, offsets, scales)
-    products = inner_products(probe.scaled, model.population, model.gmm.weights, offsets, scales)
-    mine = v.statistics.counts, v.embedding, v.ltas, probe.nap_position, probe.measures
-    theirs = t["counts"], t["embedding"], t["ltas"], t["nap_position"], t["measures"]
-    return _features(ratios, products, probe.norm, t["norm"], mine, theirs, probe.talker_share)
+    return Batch(templates).rescored(probe)
+
+
+class Batch:
+    """Templates taken apart into their fields, for any number of probes."""
+
+    def __init__(self, templates: Templates) -> None:
+        self._count = len(templates)
+        # The fields of a single one would be of another type for numba, and be compiled apart.
+        t = templates.repeat(2) if self._count == 1 else templates
+        self._means = t["offsets"], t["scales"]
+        self._rest = t["norm"], t["counts"], t["embedding"], t["ltas"], t["nap_position"], t["measures"]
+
+    def rescored(self, probe: Probe) -> Floats:
+        model, v = probe.model, probe.voiceprint
+        ratios = llr(model.gmm, probe.alignment, *self._means)
+        products = inner_products(probe.scaled, model.population, model.gmm.weights, *self._means)
+        mine = probe.norm, v.statistics.counts, v.embedding, v.ltas, probe.nap_position, probe.measures
+        return _features(self._count, ratios, products, probe.talker_share, *mine, *self._rest)
 
 
 @kernel
 def _features(
+    count: int,
     ratios: Floats,
     products: Floats,
-    norm: float,
-    norms: Floats,
-    mine: tuple[Floats, ...],
-    theirs: tuple[Floats, ...],
     talker_share: float,
+    norm: float,
+    counts: Floats,
+    embedding: Floats,
+    ltas: Floats,
+    position: Floats,
+    measures: Floats,
+    their_norms: Floats,
+    their_counts: Floats,
+    their_embeddings: Floats,
+    their_ltas: Floats,
+    their_positions: Floats,
+    their_measures: Floats,
 ) -> Floats:
-    counts, embedding, ltas, position, measures = mine
-    result = empty((len(ratios), len(FEATURES)), np.float32)
+    result = empty((count, len(FEATURES)), np.float32)
     difference, first = empty(ltas.shape, np.float32), len(COMPARISONS)
-    for s in range(len(ratios)):
-        shared, cosine = product_and_cosine(position, row_of(theirs[3], s))
-        result[s, 0], result[s, 1] = ratios[s], (products[s] - shared) / (norm * norms[s])
-        result[s, 2] = product_and_cosine(embedding, row_of(theirs[1], s))[1]
-        result[s, 3], result[s, 4] = overlap(counts, row_of(theirs[0], s)), cosine
+    for s in range(count):
+        shared, cosine = product_and_cosine(position, row_of(their_positions, s))
+        result[s, 0], result[s, 1] = ratios[s], (products[s] - shared) / (norm * their_norms[s])
+        result[s, 2] = product_and_cosine(embedding, row_of(their_embeddings, s))[1]
+        result[s, 3], result[s, 4] = overlap(counts, row_of(their_counts, s)), cosine
         mean = square = 0.0
         for band in range(len(ltas)):
-            difference[band] = gap = ltas[band] - theirs[2][s, band]
+            difference[band] = gap = ltas[band] - their_ltas[s, band]
             mean, square = mean + gap / len(ltas), square + gap * gap / len(ltas)
         treble, bass = treble_and_bass(difference)
         result[s, 5], result[s, 6] = np.log(0.1 + np.sqrt(max(square - mean * mean, 0.0))), abs(treble - bass)
         for i in range(len(measures)):
-            result[s, first + i], result[s, first + len(measures) + i] = measures[i], theirs[4][s, i]
+            result[s, first + i], result[s, first + len(measures) + i] = measures[i], their_measures[s, i]
         result[s, -2], result[s, -1] = np.log(len(counts)), talker_share
     return result

@@ -16,7 +16,7 @@ from voxsieve.kernels.memory import empty, zeros
 from voxsieve.kernels.simd import LANES, at_least, load, splat
 from voxsieve.model.model import Model
 
-_NO_CODE = np.zeros(0, np.uint64)
+_NOTHING = np.zeros(0, np.float32)
 _POSITIVE = float(np.finfo(np.float32).tiny)
 
 
@@ -66,14 +66,16 @@ def _by_posterior(model: Model, supervector: Floats, counts: Floats, embedding: 
 def _packed(model: Model, difference: Floats, reliability: Floats, embedding: Floats, keep: int) -> Words:
     size = len(difference)
     lowest = nth_smallest(reliability, size - keep) if 0 < keep < size else 0.0
-    return np.concatenate(
-        (code(model, embedding), _at_least(difference, 0.0), _at_least(reliability, lowest))
-    )
+    return _words(_sides(model, embedding), difference, reliability, lowest)
 
 
 def code(model: Model, embedding: Floats) -> Words:
     """The embedding's short code; empty without an embedder."""
-    return _at_least(project(model.embedder.planes, embedding), _POSITIVE) if model.embedder else _NO_CODE
+    return _words(_sides(model, embedding), _NOTHING, _NOTHING, 0.0)
+
+
+def _sides(model: Model, embedding: Floats) -> Floats:
+    return project(model.embedder.planes, embedding) if model.embedder else _NOTHING
 
 
 @kernel
@@ -92,14 +94,16 @@ def _posterior(
 
 
 @kernel
-def _at_least(values: Floats, limit: float) -> Words:
-    """One bit for each value."""
-    words, whole = zeros((-(-len(values) // 64),), np.uint64), len(values) // 64 * 64
-    for start in range(0, whole, 64):
-        word = 0
-        for at in range(0, 64, LANES):
-            word |= at_least(load(values, (start + at,)), splat(limit)) << at
-        words[start // 64] = word
-    for i in range(whole, len(values)):
-        words[-1] |= np.uint64(values[i] >= limit) << np.uint64(i - whole)
+def _words(sides: Floats, difference: Floats, reliability: Floats, lowest: float) -> Words:
+    words, at = zeros((len(sides) // 64 + 2 * -(-len(difference) // 64),), np.uint64), 0
+    for values, limit in ((sides, _POSITIVE), (difference, 0.0), (reliability, lowest)):
+        whole = len(values) // 64 * 64
+        for start in range(0, whole, 64):
+            word = 0
+            for lane in range(0, 64, LANES):
+                word |= at_least(load(values, (start + lane,)), splat(limit)) << lane
+            words[at + start // 64] = word
+        at += -(-len(values) // 64)
+        for i in range(whole, len(values)):
+            words[at - 1] |= np.uint64(values[i] >= limit) << np.uint64(i - whole)
     return words

@@ -46,13 +46,16 @@ class Connection:
             self._db.close()
         self._db = self._seen = None
 
+    def _found(self) -> tuple[int, ...]:
+        stat = self._absolute.stat()
+        return stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
     def follow(self) -> sqlite3.Connection:
         """Connect afresh if anything has touched the file. SQLite notices only the changes that it made."""
         if self._closed:
             raise GalleryError(f"the gallery {self.path} has been closed")
         try:
-            now_ns, stat = time.time_ns(), self._absolute.stat()
-            found = stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+            now_ns, found = time.time_ns(), self._found()
             if self._db and found == self._seen:
                 return self._db
             self._disconnect()
@@ -88,7 +91,14 @@ class Connection:
         row = self.execute(sql, *values).fetchone()
         return row and row[0]
 
-    def stamp(self) -> object:
+    def is_untouched(self, stamp: tuple[int, object]) -> bool:
+        """Whether nothing can have changed the file since that `stamp`. It needs no transaction."""
+        try:
+            return stamp[0] == self._openings and self._found() == self._seen
+        except OSError:
+            return False
+
+    def stamp(self) -> tuple[int, object]:
         """Differs once anybody else has changed or replaced the file."""
         return self._openings, self.one("PRAGMA data_version")
 

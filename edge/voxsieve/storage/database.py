@@ -89,7 +89,7 @@ class Store:
         self._records: Directory = np.zeros(0, RECORD)  # The directory, and room for it to grow.
         self._slots = self._first_free = 0
         self._changed_blocks: set[int] = set()
-        self._stamp: object = None  # These two are of what was loaded last.
+        self._stamp: tuple[int, object] | None = None  # These two are of what was loaded last.
         self._root: object = None
         try:
             if fresh:
@@ -102,6 +102,10 @@ class Store:
 
     def close(self) -> None:
         self._db.close()
+
+    def is_current(self) -> bool:
+        """Whether the last transaction's `revision` surely still holds. For use outside one."""
+        return self._stamp is not None and self._db.is_untouched(self._stamp)
 
     def reading(self) -> Transaction:
         return self._db.transaction(False, self._load, _nothing)
