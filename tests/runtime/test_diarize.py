@@ -2,6 +2,7 @@
 
 import json
 import tracemalloc
+from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
 
@@ -15,9 +16,9 @@ from voxsieve.audio.decode import read_demo
 from voxsieve.audio.samples import RATE
 from voxsieve.cli import main
 from voxsieve.errors import AudioError, GalleryError, OptionError, TooLittleSpeechError
-from voxsieve.results import Candidate, Result
-from voxsieve.turns import changes, diarization
-from voxsieve.turns.roster import Speaker, names_of
+from voxsieve.turns import changes, diarization, pooling
+from voxsieve.turns.frames import Frames
+from voxsieve.turns.naming import Said, Speaker, names
 from voxsieve.turns.track import Track
 
 ORDER = ["john", "stranger", "ljspeech", "john", "ljspeech", "stranger", "john"]
@@ -196,23 +197,83 @@ def test_embeddings_are_unit_vectors_that_tell_voices_apart(run, demo_gallery, d
     assert "exists" in run("embed", paths[0], "--out", out)[2]
 
 
-def test_a_voice_that_nearly_matches_is_named_only_among_members():
-    def voice(name, confidence):
-        speaker, matched = Speaker(), confidence > 0.9
-        candidates = (Candidate(name, 0.0, confidence),)
-        speaker.count(Result("match" if matched else "unknown", name if matched else None, candidates), 10)
-        return speaker
+def voice(name, pooled, *own):
+    """Stretches of 3 s. Each of `own` is a margin for `name`, or margins for several."""
+    speaker, own = Speaker(), [one if isinstance(one, dict) else {name: one} for one in own]
+    speaker.count({name: pooled}, 3 * len(own))
+    return [Said(speaker, 3, one, next((n for n in one if one[n] >= 0), None)) for one in own]
 
-    sure, near, second = [voice(name, 0.99) for name in "abc"], voice("d", 0.45), voice("a", 0.45)
-    assert names_of([*sure, near, second], strict=False) == dict(zip([*sure, near], "abcd", strict=True))
-    assert near not in names_of([*sure, near], strict=True)
-    assert names_of([sure[0], voice("d", 0.85)], strict=False) == {sure[0]: "a"}
+
+def test_a_voice_that_nearly_matches_is_named_only_as_a_member_who_is_left():
+    sure = [stretch for name in "abc" for stretch in voice(name, 4, 3)]
+    near, second = voice("d", -0.3, -2), voice("a", -0.3, -2)
+    assert names(sure + near + second, household=4) == [*"abcd", None]
+    assert names(near, household=4) == [None]
+    assert names(sure + near, household=30)[-1] is names(sure + near, household=0)[-1] is None
+
+
+def test_a_stretch_takes_its_voices_name_only_if_it_fits_as_the_others_do():
+    assert names(voice("a", 2, -1, -1.5, -2, {}), 5) == [*"aaaa"]
+    assert names(voice("a", 4, 3, 3, 2, -2), 5) == [*"aaa", None]
+    assert names(voice("a", 2, -1, {"b": -1, "a": -2}), 5) == [None, None]
+
+
+def test_a_chance_match_gives_way_to_the_rest_of_its_voice():
+    assert names(voice("a", -3, 0.5, -5, -6), 5) == [None] * 3
 
 
 def test_a_tracks_steps_add_up_to_the_embedding(demo_gallery, speech):
-    samples = speech["john"][: 3 * RATE]
-    summed = Track.of(demo_gallery.voices()[0], samples).vectors.sum(axis=0)
-    assert summed @ demo_gallery.embed(Audio(samples, RATE)) > 0.9 * np.linalg.norm(summed)
+    audio = Audio(speech["john"][: 3 * RATE], RATE)
+    summed = Track.of(Frames.of(demo_gallery.voices()[0], audio)).vectors.sum(axis=0)
+    assert summed @ demo_gallery.embed(audio) > 0.9 * np.linalg.norm(summed)
+
+
+def test_frames_that_grow_or_are_pooled_give_the_answer_of_the_whole_clip(demo_gallery, speech):
+    model, audio, frames = demo_gallery.voices()[0], Audio(speech["john"][: 6 * RATE], RATE), None
+    for seconds in (1.8, 2.6, 2.61, 3.4, 5, 6):
+        frames = Frames.of(model, Audio(audio.samples[: round(seconds * RATE)], RATE), 100.0, frames)
+    assert np.diff(frames.times) == pytest.approx(0.01) and np.diff(frames.middles).min() > 0.05
+    halves = [frames.between(start, start + 3).probed(audio) for start in (100, 103)]
+    whole = demo_gallery.identify(audio)
+    for one in (frames.probed(audio), pooling.pooled(halves)):
+        result = demo_gallery.identify(one)
+        assert one.probe.voiceprint.embedding @ demo_gallery.embed(audio) > 0.93
+        assert result.name == "john" and result.speech_s == pytest.approx(whole.speech_s, rel=0.1)
+        assert result.candidates[0].score == pytest.approx(whole.candidates[0].score, rel=0.25)
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_each_frame_is_analysed_once(demo_gallery, meeting, monkeypatch, live):
+    model, seconds = demo_gallery.voices()[0], Counter()
+
+    def count(kind, name, per_s):
+        original = getattr(kind, name)
+
+        def counting(self, rows, *more):
+            seconds[name] += len(rows) / per_s
+            return original(self, rows, *more)
+
+        monkeypatch.setattr(kind, name, counting)
+
+    count(type(model.features.front.bank), "powers", RATE)
+    count(type(model.embedder), "frames", 200 / model.front.embedder_half_hops)
+    count(type(model.gmm), "align", 100)
+    assert list(Listener(demo_gallery).listen([meeting.samples])) if live else demo_gallery.diarize(meeting)
+    assert seconds["powers"] < 1.1 * meeting.seconds and 0 < seconds["align"] < meeting.seconds
+    assert (
+        seconds["frames"] < (1.7 if live else 1) * meeting.seconds
+    )  # Live audio needs context at each join.
+
+
+@pytest.mark.parametrize(
+    "options", [{"order": 32}, {"decimate": "fixed:3"}, {"members_only": True}, {"top": 1}]
+)
+def test_the_options_of_a_query_hold(demo_gallery, meeting, options):
+    found = at_middles(demo_gallery.diarize(meeting, **options), "name")
+    assert [name for name, truth in zip(found, ORDER, strict=True) if truth != "stranger"] == [
+        name for name in ORDER if name != "stranger"
+    ]
+    assert (None in found) != ("members_only" in options)
 
 
 def test_the_cuts_are_the_best_of_all():

@@ -23,7 +23,7 @@ class Chatter:
         )
 
     def add(self, segment: Segment, result: Result) -> None:
-        if segment.start_s - self._end_s >= _BREAK_S:
+        if segment.start_s - self._end_s >= _BREAK_S or (result and not segment.near):
             self._strangers_s = 0.0
         self._end_s = segment.end_s
         if not segment.near:

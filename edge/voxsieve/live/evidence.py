@@ -1,59 +1,89 @@
-"""Lets the evidence of short turns add up, where they follow each other and are of one voice."""
+"""Lets the evidence of turns add up, where they are of one voice and lie close together."""
 
+from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
-from voxsieve.arrays import Floats
-from voxsieve.audio.samples import RATE, Audio, to_mono
-from voxsieve.model.model import Model
+from voxsieve.audio.samples import Audio
 from voxsieve.results import Result
-from voxsieve.turns.clusters import likeness
+from voxsieve.search.query import Probed
+from voxsieve.turns import pooling
+from voxsieve.turns.clusters import likeness_to_last
 from voxsieve.turns.segmenter import Segment
+from voxsieve.turns.track import Track
 
-_GAP_S = 5.0  # Turns further apart are judged alone.
-_SHORT_S = 3.0  # So is a turn with more speech.
-_EARLIER_S = 4.0  # The most audio that is added.
-_SAME, _SAME_AFTER_A_NAME = 0.2, 0.45  # Likenesses.
-_POSSIBLE, _POSSIBLE_AFTER_A_NAME = 0.2, 0.55  # The confidence that a turn needs on its own.
+_MEMORY_S, _MOST_TURNS = 60.0, 20
+_SAME = 0.7  # A likeness.
+# The margin that a turn needs on its own, since a member's speech would carry anybody's few words.
+_POSSIBLE = -1.3
+_SCRAP_GAP_S, _SCRAPS_S = 5.0, 1.0
 
 
 @dataclass(frozen=True)
-class _Run:
-    """The latest turns of one voice."""
+class _Turn:
+    segment: Segment
+    audio: Probed
+    name: str  # Of its best candidate.
 
-    samples: Floats
-    end_s: float
-    name: str | None
+    @cached_property
+    def track(self) -> Track:
+        assert self.segment.frames
+        return Track.of(self.segment.frames)
 
 
 class Evidence:
-    def __init__(self, ask: Callable[[Audio], Result], model: Callable[[], Model]) -> None:
-        self._ask, self._model = ask, model
-        self._runs: dict[tuple[int, bool], _Run] = {}  # A television's turns do not break a near voice's run.
+    def __init__(self, ask: Callable[[Audio], Result], stranger_rate: float) -> None:
+        self._ask, self._stranger_rate = ask, stranger_rate
+        self._turns: deque[_Turn] = deque(maxlen=_MOST_TURNS)
+        self._scraps: Segment | None = None  # The latest turns, joined, if all were too short to score.
 
     def add(self, segment: Segment, alone: Result) -> Result:
         """The result for a turn, given what it got alone."""
-        samples, result, kind = to_mono(segment.audio), alone, (segment.channel, segment.near)
-        run = self._runs.get(kind)
-        if run and segment.start_s - run.end_s < _GAP_S and self._may_follow(run, samples, alone):
-            samples = np.concatenate([run.samples, samples])
-            together = self._ask(Audio(samples, RATE, label=segment.audio.label))
-            if not alone.candidates or (together and together.name == alone.candidates[0].name):
-                result = alone if together.status == "no_speech" else together
-        self._runs[kind] = _Run(samples[-round(_EARLIER_S * RATE) :], segment.end_s, result.name)
-        return result
+        if alone.status == "too_short":
+            return self._with_scraps(segment, alone)
+        self._scraps = None
+        if not (alone.candidates and isinstance(segment.audio, Probed)):
+            return alone
+        turn = _Turn(segment, segment.audio, alone.candidates[0].name)
+        calibration = turn.audio.probe.model.calibration
+        possible = pooling.margins(calibration, alone, self._stranger_rate)[turn.name] >= _POSSIBLE
+        earlier = self._same_voice(turn) if alone.reason == "no_match" and possible else []
+        self._turns.append(turn)
+        if earlier and (together := self._ask(pooling.pooled([turn.audio, *earlier]))).name == turn.name:
+            return replace(alone, status="match", name=turn.name, candidates=together.candidates, reason=None)
+        return alone
 
-    def _may_follow(self, run: _Run, samples: Floats, alone: Result) -> bool:
-        """A member's speech would carry anybody's few words to a match, so those must fit the name alone."""
-        if alone or alone.speech_s >= _SHORT_S or alone.reason == "nobody_enrolled":
-            return False
-        if not alone.candidates:  # Too short to score: it can only join more of the kind.
-            return run.name is None and len(run.samples) < RATE
-        best = alone.candidates[0]
-        least, same = (_POSSIBLE, _SAME) if run.name is None else (_POSSIBLE_AFTER_A_NAME, _SAME_AFTER_A_NAME)
-        if run.name not in (None, best.name) or best.confidence < least:
-            return False
-        model = self._model()
-        return model.embedder is not None and likeness(model, run.samples, samples) >= same
+    def _same_voice(self, turn: _Turn) -> list[Probed]:
+        """The recent turns that point to the same member, and sound like this one. The latest come first."""
+        recent = [
+            other
+            for other in reversed(self._turns)
+            if other.name == turn.name
+            and other.segment.channel == turn.segment.channel
+            and other.audio.probe.model is turn.audio.probe.model
+            and turn.segment.start_s - other.segment.end_s < _MEMORY_S
+            and len(other.track)
+        ]
+        if not (recent and len(turn.track)):
+            return []
+        alike = likeness_to_last([other.track for other in (*recent, turn)]) >= _SAME
+        return next(pooling.batches([other.audio for other in compress(recent, alike)]), [])
+
+    def _with_scraps(self, segment: Segment, alone: Result) -> Result:
+        last, self._scraps = self._scraps, segment
+        if not (
+            last
+            and (last.channel, last.near) == (segment.channel, segment.near)
+            and segment.start_s - last.end_s < _SCRAP_GAP_S
+        ):
+            return alone
+        rate = segment.audio.rate
+        samples = np.concatenate([last.audio.samples[-round(_SCRAPS_S * rate) :], segment.audio.samples])
+        joined = replace(segment, audio=Audio(samples, rate, label=segment.audio.label))
+        together = self._ask(joined.audio)
+        self._scraps = None if together.candidates else joined
+        return together if together.candidates else alone

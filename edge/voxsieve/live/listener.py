@@ -1,6 +1,7 @@
 """Who is speaking, utterance by utterance, in audio that keeps coming."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
@@ -10,9 +11,10 @@ from voxsieve.errors import EmptyGalleryError
 from voxsieve.live.chatter import Chatter
 from voxsieve.live.evidence import Evidence
 from voxsieve.live.utterance import Utterance
-from voxsieve.options import LEAST_STRANGER_RATE, STRANGER_RATE
+from voxsieve.options import LEAST_STRANGER_RATE, QueryOptions
 from voxsieve.results import Result
 from voxsieve.turns import DEFAULT_PAUSE_S, changes
+from voxsieve.turns.frames import Frames
 from voxsieve.turns.multichannel import MultichannelSegmenter
 from voxsieve.turns.segmenter import Segment
 
@@ -46,7 +48,8 @@ class Listener:
         self.segmenter = MultichannelSegmenter(
             rate, channels, pause_s=pause_s, channel=channel, change=self._change
         )
-        self._evidence = Evidence(self._ask, lambda: gallery.voices()[0])
+        self._stranger_rate = QueryOptions.of(options).stranger_rate
+        self._evidence = Evidence(self._ask, self._stranger_rate)
         self._chatter = Chatter()
         changes.warm()
         self._gallery, self._claimed, self._options = gallery, verify, options
@@ -67,7 +70,7 @@ class Listener:
 
     def _named(self, segments: Iterable[Segment]) -> list[Utterance]:
         utterances = []
-        for segment in segments:
+        for segment in map(self._probed, segments):
             chatter = self._chatter.includes(segment)
             result = self._ask(segment.audio, strictly=chatter)
             if result.status != "no_speech" and not chatter:
@@ -79,14 +82,25 @@ class Listener:
                 utterances.append(Utterance(segment.start_s, segment.end_s, result))
         return utterances
 
-    def _change(self, audio: Audio, over: bool) -> float | None:
+    def _change(self, segment: Segment, over: bool) -> tuple[float | None, Frames | None]:
         model, members = self._gallery.voices()
-        return changes.first_change(model, members, audio, over) if model.embedder else None
+        if model.embedder is None:
+            return None, None
+        frames = Frames.of(model, segment.audio, segment.start_s, segment.frames)
+        return changes.first_change(frames, members, over), frames
+
+    def _probed(self, segment: Segment) -> Segment:
+        """With all its frames, and with their probe in its audio."""
+        model = self._gallery.voices()[0]
+        if model.embedder is None:
+            return segment
+        frames = Frames.of(model, segment.audio, segment.start_s, segment.frames)
+        return replace(segment, audio=frames.probed(segment.audio), frames=frames)
 
     def _ask(self, audio: Audio, strictly: bool = False) -> Result:
         options = self._options
         if strictly:
-            rate = options.get("stranger_rate", STRANGER_RATE) / _STRICTER
+            rate = self._stranger_rate / _STRICTER
             options = options | {"stranger_rate": max(rate, LEAST_STRANGER_RATE)}
         if self._claimed is not None:
             return self._gallery.verify(self._claimed, audio, **options)

@@ -20,9 +20,8 @@ _WINDOWS_S, _LEAST_SHARES = (0.5, 1.25, 2.0), (0.3, 0.58, 0.66)
 
 def applies(probe: Probe, audio: Audio, excerpt_s: float | None) -> bool:
     abridged = excerpt_s is not None and audio.seconds > max(excerpt_s, LONG_S)
-    return (
-        probe.voiceprint.speech_s >= (_LEAST_S if abridged else LONG_S) and probe.model.embedder is not None
-    )
+    long = probe.voiceprint.speech_s >= (_LEAST_S if abridged else LONG_S)
+    return long and len(probe.embedder_outputs) > 0
 
 
 def holds(probe: Probe, members: Floats) -> NDArray[np.bool_]:

@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxsieve.arrays import Floats, Indices
-from voxsieve.audio.samples import Audio, to_mono
 from voxsieve.kernels.jit import kernel
 from voxsieve.kernels.memory import zeros
-from voxsieve.model.model import Model
+from voxsieve.turns.frames import Frames
 from voxsieve.turns.track import Track
 
 VOICE = 0.38  # The square of a speaker's own vector, in those units.
@@ -50,10 +49,9 @@ def member_fits(track: Track, embeddings: Floats) -> Floats:
     return fits(track, embeddings * (_MEMBER / np.linalg.norm(embeddings, axis=1, keepdims=True)))
 
 
-def first_change(model: Model, members: Floats, audio: Audio, over: bool) -> float | None:
-    """A `ChangeFinder` for a model with an embedder, and for the members to look out for."""
-    skipped = max(0, len(audio.samples) - round(_WINDOW_S * audio.rate))
-    track = Track.of(model, to_mono(Audio(audio.samples[skipped:], audio.rate)), skipped / audio.rate)
+def first_change(frames: Frames, members: Floats, over: bool) -> float | None:
+    """When the first voice of a live utterance ends, if another follows. It may not be `over` yet."""
+    track = Track.of(frames.between(frames.times[-1] - _WINDOW_S, np.inf))
     if track.speech_s.sum() < 2 * _LEAST_S:
         return None
     track = whitened(track)

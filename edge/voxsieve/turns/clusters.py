@@ -1,18 +1,19 @@
 """Which stretches are of one voice: agglomerative clustering under the Gaussian model of `changes`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voxsieve.arrays import Floats, Indices
-from voxsieve.model.model import Model
 from voxsieve.turns import changes
 from voxsieve.turns.track import Track
 
 _BETWEEN_TURNS = 0.15  # The square of what a voice differs by from turn to turn, beside the noise.
 _USUAL_WEIGHT = 2.0  # A mean with less weight than this is mostly taken to have the usual length.
 _LEAST_SQUARE = 0.05
+_WELL_HEARD = 8.0  # A weight: about ten seconds of speech.
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,32 +56,39 @@ class Voices:
         return np.sqrt(np.maximum(squares, _LEAST_SQUARE))
 
 
-def likeness(model: Model, first: Floats, second: Floats) -> float:
-    """That of the voices in two clips of mono samples."""
-    tracks = Track.of(model, first), Track.of(model, second)
-    if not all(map(len, tracks)):
-        return 0.0
+def likeness_to_last(tracks: Sequence[Track]) -> Floats:
+    """That of each other track's voice. None may be empty."""
     voices = Voices.of(changes.whitened(Track.joined(tracks)), np.cumsum([len(track) for track in tracks]))
-    return float(voices[:1].likeness(voices[1:])[0, 0])
+    return voices[-1:].likeness(voices[:-1])[0]
 
 
-def cluster(voices: Voices, least: float, marks: Indices | None = None) -> Indices:
-    """Each voice's group, counted from 0. Voices with different `marks` above 0 stay apart."""
+def cluster(voices: Voices, bars: Sequence[tuple[float, float]], marks: Indices | None = None) -> Indices:
+    """Each voice's group, counted from 0. Voices with different `marks` above 0 stay apart.
+
+    Each of `bars` is one round of merging. It gives the likeness that two voices need where one has hardly
+    been heard, and where both have been heard well.
+    """
     count = len(voices)
-    marks = np.zeros(count, np.intp) if marks is None else marks.copy()
+    marks = np.zeros(count, np.intp) if marks is None else marks
     voices, groups = Voices(voices.means.copy(), voices.weights.copy()), np.arange(count)
     pairs = voices.likeness(voices)
     pairs[(marks[:, None] != marks) & (marks[:, None] * marks > 0)] = -np.inf
     np.fill_diagonal(pairs, -np.inf)
-    while count and pairs.flat[best := pairs.argmax()] > least:
-        kept, gone = sorted(divmod(int(best), count))
-        share = voices.weights[gone] / (voices.weights[kept] + voices.weights[gone])
-        voices.means[kept] += share * (voices.means[gone] - voices.means[kept])
-        voices.weights[kept] += voices.weights[gone]
-        groups[groups == gone] = kept
-        barred = np.minimum(pairs[kept], pairs[gone]) == -np.inf
-        pairs[kept] = pairs[:, kept] = np.where(barred, -np.inf, voices[kept : kept + 1].likeness(voices)[0])
-        pairs[gone] = pairs[:, gone] = -np.inf
+    for bar in bars:
+        while count:
+            needed = np.interp(voices.weights, (0, _WELL_HEARD), bar)
+            over = pairs - np.minimum(needed[:, None], needed)
+            if over.flat[best := over.argmax()] <= 0:
+                break
+            kept, gone = sorted(divmod(int(best), count))
+            share = voices.weights[gone] / (voices.weights[kept] + voices.weights[gone])
+            voices.means[kept] += share * (voices.means[gone] - voices.means[kept])
+            voices.weights[kept] += voices.weights[gone]
+            groups[groups == gone] = kept
+            barred = np.minimum(pairs[kept], pairs[gone]) == -np.inf
+            alike = voices[kept : kept + 1].likeness(voices)[0]
+            pairs[kept] = pairs[:, kept] = np.where(barred, -np.inf, alike)
+            pairs[gone] = pairs[:, gone] = -np.inf
     return np.unique(groups, return_inverse=True)[1]
 
 

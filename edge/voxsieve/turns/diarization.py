@@ -7,6 +7,7 @@ Strangers' labels come from a second grouping, which knows nothing of the galler
 same voice after somebody else from the recording has been enrolled.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, pairwise
@@ -17,20 +18,20 @@ from voxsieve.arrays import Floats, Indices
 from voxsieve.audio.long_recordings import Voice
 from voxsieve.audio.samples import RATE, Audio, to_mono
 from voxsieve.model.model import Model
-from voxsieve.options import STRANGER_RATE, QueryOptions
+from voxsieve.options import QueryOptions
 from voxsieve.results import Result
-from voxsieve.turns import Progress, Turn, changes
+from voxsieve.search.query import Probed
+from voxsieve.turns import Progress, Turn, changes, naming, pooling
 from voxsieve.turns.clusters import Voices
-from voxsieve.turns.roster import Roster, Speaker, names_of
+from voxsieve.turns.frames import Frames
+from voxsieve.turns.naming import Said, Speaker
+from voxsieve.turns.roster import Roster
 from voxsieve.turns.segmenter import Segment, Segmenter
 from voxsieve.turns.track import Track
 
 _BLOCK_S = 120.0
 _LEAST_S = 0.25  # Of speech in a stretch.
-_POSSIBLE = 0.1  # With less confidence of its own, a stretch does not take the name of its voice.
-_SCRAP_S = 1.3  # A shorter stretch says little on its own,
-_NEXT_S = 1.0  # so it takes the name of a neighbour this near, if that member leads its query.
-_MARGIN_S = 0.1  # Around the audio of a stretch.
+_EDGE_S = 0.1  # Around the audio of a stretch.
 _REACH_S = 0.45  # A turn takes in so much of the pause on each side.
 _JOIN_S = 1.5  # A shorter pause does not end a speaker's turn.
 
@@ -42,30 +43,14 @@ _Span = tuple[float, float]
 class _Stretch:
     span: _Span
     stranger: Speaker  # Its voice in the grouping without the gallery.
-    speaker: Speaker  # And in that with it.
-    matched: str | None = None  # These three are from its own query.
-    best: str | None = None  # None if it was too short to score.
-    confidence: float = 0.0
-
-    def name(self, names: dict[Speaker, str], present: set[str]) -> str | None:
-        if self.matched in present:
-            return self.matched
-        name = names.get(self.speaker.final)
-        return name if self.best is None or (self.best == name and self.confidence >= _POSSIBLE) else None
-
-    def continues(self, other: "_Stretch", name: str | None) -> bool:
-        """Whether it is a scrap of a neighbour's turn that has this name."""
-        (start, end), (other_start, other_end) = self.span, other.span
-        is_next = max(start - other_end, other_start - end) <= _NEXT_S
-        return name is not None and self.best == name and end - start < _SCRAP_S and is_next
+    said: Said  # With its voice in the grouping that knows the members.
 
 
 class Diarizer:
     def __init__(self, model: Model, members: Floats, ask: Ask | None, options: QueryOptions) -> None:
         """`members` are the embeddings to look out for. Without `ask`, everybody is a stranger."""
-        self._model, self._ask = model, ask
-        self._options = options
-        self._strict = options.stranger_rate < STRANGER_RATE
+        self._model, self._members, self._ask = model, members, ask
+        self._options = replace(options, top=QueryOptions.top)
         self._blind, self._informed = Roster(members[:0]), Roster(members)
         self._strangers: dict[Speaker, None] = {}  # In the order in which they first spoke.
         self._stretches: list[_Stretch] = []
@@ -92,31 +77,50 @@ class Diarizer:
         return _widened(_joined(self._labelled()), segmenter.seconds)
 
     def _take(self, block: Sequence[Segment]) -> None:
-        track = Track.joined([Track.of(self._model, each.audio.samples, each.start_s) for each in block])
-        track = changes.whitened(track)
+        parts = [Frames.of(self._model, each.audio, each.start_s) for each in block]
+        if not (parts := [part for part in parts if len(part.outputs)]):
+            return
+        frames = Frames.joined(parts)
+        track = changes.whitened(Track.of(frames))
         voices, steps = self._speech(track, self._blind)
         if not len(steps):
             return
         strangers = self._blind.assign(voices)
         self._strangers |= dict.fromkeys(strangers)
         if self._ask is None:
-            self._stretches += map(_Stretch, _spans(track, steps), strangers, strangers)
+            unasked = (Said(stranger, 0.0, {}, None) for stranger in strangers)
+            self._stretches += map(_Stretch, _spans(track, steps), strangers, unasked)
             return
 
         voices, own = self._speech(track, self._informed)
         overlaps = np.minimum(own[:, 1:], steps[:, 1]) - np.maximum(own[:, :1], steps[:, 0])
         spans = _spans(track, own)
-        results = [
-            self._ask(_audio(block, [(start - _MARGIN_S, end + _MARGIN_S)]), self._options)
-            for start, end in spans
-        ]
-        kept = [at for at, result in enumerate(results) if result.status != "no_speech"]
-        speakers = self._informed.assign(voices[kept], [results[at] for at in kept])
-        for at, speaker in zip(kept, speakers, strict=True):
-            own_query = [(results[at].name, one.name, one.confidence) for one in results[at].candidates]
-            stranger = strangers[overlaps[at].argmax()]
-            self._stretches.append(_Stretch(spans[at], stranger, speaker, *next(iter(own_query), ())))
-            speaker.count(results[at], spans[at][1] - spans[at][0])
+        turns = [frames.between(*span).probed(_audio(block, span)) for span in map(_with_edges, spans)]
+        answers = [self._answer([turn]) if isinstance(turn, Probed) else ({}, None) for turn in turns]
+        margins = [margins for margins, _ in answers]
+        speakers = self._informed.assign(voices, margins)
+        for at, (start, end) in enumerate(spans):
+            said = Said(speakers[at], end - start, *answers[at])
+            self._stretches.append(_Stretch((start, end), strangers[overlaps[at].argmax()], said))
+        self._ask_about_voices(speakers, turns, margins)
+
+    def _ask_about_voices(
+        self, speakers: Sequence[Speaker], turns: Sequence[Audio], margins: Sequence[dict[str, float]]
+    ) -> None:
+        spoken, alone = defaultdict(list), dict(zip(turns, margins, strict=True))
+        for speaker, turn in zip(speakers, turns, strict=True):
+            if isinstance(turn, Probed):
+                spoken[speaker].append(turn)
+        for speaker, own in spoken.items():
+            for batch in pooling.batches(own):
+                together = self._answer(batch)[0] if len(batch) > 1 else alone[batch[0]]
+                speaker.count(together, sum(turn.probe.voiceprint.speech_s for turn in batch))
+
+    def _answer(self, turns: Sequence[Probed]) -> tuple[dict[str, float], str | None]:
+        """The margins of some turns together, and the member whom they match."""
+        assert self._ask
+        result = self._ask(pooling.pooled(turns), self._options)
+        return pooling.margins(self._model.calibration, result, self._options.stranger_rate), result.name
 
     def _speech(self, track: Track, roster: Roster) -> tuple[Voices, Indices]:
         """The track's stretches that are speech, and the steps at which each starts and ends."""
@@ -129,15 +133,10 @@ class Diarizer:
         return voices[is_speech], steps[is_speech]
 
     def _labelled(self) -> Iterator[Turn]:
-        names = names_of({stretch.speaker.final for stretch in self._stretches}, self._strict)
-        present = set(names.values())
+        names = naming.names([stretch.said for stretch in self._stretches], len(self._members))
+        present = set(names)
         labels = dict(zip(dict.fromkeys(one.final for one in self._strangers), count(1), strict=False))
-        named = [(stretch, stretch.name(names, present)) for stretch in self._stretches]
-        for at, (stretch, name) in enumerate(named):
-            neighbours = named[max(0, at - 1) : at + 2]
-            name = name or next(
-                (theirs for other, theirs in neighbours if stretch.continues(other, theirs)), None
-            )
+        for stretch, name in zip(self._stretches, names, strict=True):
             label = f"stranger-{labels[stretch.stranger.final]}"
             while label in present:  # A member may be called so.
                 label += "x"
@@ -150,11 +149,15 @@ def _spans(track: Track, steps: Indices) -> list[_Span]:
     )
 
 
-def _audio(block: Sequence[Segment], spans: Iterable[_Span]) -> Audio:
-    """The block's samples in these spans, without the pauses between its segments."""
+def _with_edges(span: _Span) -> _Span:
+    return span[0] - _EDGE_S, span[1] + _EDGE_S
+
+
+def _audio(block: Sequence[Segment], span: _Span) -> Audio:
+    """The block's samples in this span, without the pauses between its segments."""
+    start, end = span
     parts = [
         each.audio.samples[max(0, round((start - each.start_s) * RATE)) : round((end - each.start_s) * RATE)]
-        for start, end in spans
         for each in block
         if start < each.end_s and each.start_s < end
     ]

@@ -5,7 +5,7 @@ A near voice that rises over other talk starts an utterance of its own, which th
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,9 @@ from voxsieve.audio.samples import RATE, Audio, full_scale
 from voxsieve.turns import DEFAULT_PAUSE_S
 from voxsieve.turns.background import Background
 from voxsieve.turns.noise_floor import FRAME_S, NoiseFloor
+
+if TYPE_CHECKING:
+    from voxsieve.turns.frames import Frames
 
 MIN_PAUSE_S, MAX_PAUSE_S = 0.1, 5.0
 MAX_UTTERANCE_S = 10.0  # Longer speech is cut, so that results keep coming.
@@ -42,10 +45,11 @@ class Segment:
     audio: Audio
     channel: int = 0
     near: bool = False  # Whether it rose over other talk.
+    frames: "Frames | None" = None  # What has been analysed of it.
 
 
-# Given an utterance so far and whether it is over: the seconds into it at which its first voice ends, if any.
-ChangeFinder: TypeAlias = Callable[[Audio, bool], float | None]
+# Given an utterance so far and whether it is over: when its first voice ends, if it does; and its frames.
+ChangeFinder: TypeAlias = Callable[[Segment, bool], tuple[float | None, "Frames | None"]]
 
 
 @dataclass
@@ -91,6 +95,7 @@ class Segmenter:
         self._burst: _Stretch | None = None  # Sound that may yet prove long enough to start or prolong it.
         self._near = False  # Whether the utterance under way rose over the background.
         self._look = 0  # Where it is next searched for a change of voice.
+        self._frames: Frames | None = None  # From the last such search.
         self._faint_until = 0  # The last frame that was too faint for an utterance, but over the noise.
         self._floor.measure(self._buffer[:0])  # Loads the kernels now, not in the first word.
 
@@ -191,7 +196,7 @@ class Segmenter:
             _Stretch(began, self._judged, _RUN_FRAMES, _RUN_FRAMES * level_db, level_db),
             None,
         )
-        self._near, self._look = True, began + _TWO_VOICES_FRAMES
+        self._near, self._look, self._frames = True, began + _TWO_VOICES_FRAMES, None
         return segments
 
     def _add(self, sound: _Stretch) -> None:
@@ -218,9 +223,10 @@ class Segmenter:
             and utterance.end - utterance.start >= _TWO_VOICES_FRAMES
         ):
             whole = self._segment(utterance.start, min(now, utterance.end + _MARGIN_FRAMES))
-            if (change_s := self._change(whole.audio, over)) is None:
+            change_s, self._frames = self._change(whole, over)
+            if change_s is None:
                 break
-            place = round((whole.start_s + change_s) * self.rate / self._length)
+            place = round(change_s * self.rate / self._length)
             if not utterance.start < place < utterance.end:
                 break
             segments.append(self._segment(utterance.start, place))
@@ -232,7 +238,7 @@ class Segmenter:
         if utterance := self._open:
             end = min(now, utterance.end + _MARGIN_FRAMES)
             segments.append(self._segment(utterance.start, end))
-            self._open, self._cut = None, end
+            self._open, self._cut, self._frames = None, end, None
         if self._near:
             self._near = False
             self._background.resume(now)
@@ -242,4 +248,4 @@ class Segmenter:
         start, end = max(self._cut, start - _MARGIN_FRAMES, self._first) * self._length, end * self._length
         offset = self._first * self._length
         audio = Audio(self._buffer[start - offset : end - offset].copy(), self.rate, label="the stream")
-        return Segment(start / self.rate, end / self.rate, audio, near=self._near)
+        return Segment(start / self.rate, end / self.rate, audio, near=self._near, frames=self._frames)

@@ -8,13 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxsieve.arrays import Floats
-from voxsieve.audio.samples import FRAMES_PER_S
 from voxsieve.model.embedder import Embedder
-from voxsieve.model.model import Model
+from voxsieve.turns.frames import Frames
 
 _OUTPUTS_A_STEP = 2  # Of the embedder, which gives one every 60 ms.
-_LEVEL_S = 2.0  # The embedder was trained on examples about this long, each at one level.
-_QUIET = 0.7  # A frame this much of the way from the peak down to the noise, in decibels, is in a pause.
 _LEAST_TALKER_SHARE = 0.2
 
 
@@ -37,55 +34,27 @@ class Track:
         return cls(*(np.concatenate([vars(track)[part] for track in tracks]) for part in vars(tracks[0])))
 
     @classmethod
-    def of(cls, model: Model, samples: Floats, start_s: float = 0.0) -> "Track":
-        """Of up to about ten seconds of mono samples, for a model with an embedder."""
-        front, embedder = model.features.front, model.embedder
-        assert embedder
-        logs, speech = front.log_powers(samples)
-        span = front.settings.embedder_half_hops * embedder.settings.stride // 2  # Frames an output.
-        if len(speech.frames) < 2 * span:
-            return _empty(model)
-        bands = front.bands(logs, speech.frames)
-        rows = round(_LEVEL_S * FRAMES_PER_S * 2 / front.settings.embedder_half_hops)
-        outputs = embedder.frames(bands - _moving_mean(bands.mean(axis=1), rows)[:, None])
-        frames = speech.frames[: min(len(outputs), len(speech.frames) // span) * span].reshape(-1, span)
-
-        levels = logs[:, front.settings.filters + 1][frames].max(axis=1)
-        quiet = -front.settings.floor_db * np.log(10) / 10 - _QUIET * speech.snr
-        steps = _steps(frames[:, span // 2].tolist(), (levels > quiet).tolist(), span)
+    def of(cls, frames: Frames) -> "Track":
+        embedder, seconds = frames.embedder, np.float32(frames.output_s)
+        steps = _steps(frames.middles.tolist(), frames.loud.tolist(), 1.9 * frames.output_s)
         if not steps:
-            return _empty(model)
-        pooled = [embedder.pool(outputs[first:end])[:2] for first, end in steps]
+            nothing = np.zeros((0, len(embedder.bias)), np.float32)
+            return cls(nothing, nothing[:, 0], np.zeros((0, 2)))
+        pooled = [embedder.pool(frames.outputs[first:end])[:2] for first, end in steps]
         counts, sums = (np.array(part) for part in zip(*pooled, strict=True))
         first, end = np.array(steps).T
-        middles = frames[:, span // 2] / FRAMES_PER_S + start_s
-        times = (
-            np.column_stack([middles[first], middles[end - 1]]) + np.array([-1, 1]) * span / 2 / FRAMES_PER_S
-        )
-        seconds = np.float32(span / FRAMES_PER_S)
+        times = np.column_stack([frames.middles[first] - seconds / 2, frames.middles[end - 1] + seconds / 2])
         track = cls(_shares(embedder, counts, sums) * seconds, counts.sum(axis=1) * seconds, times)
         return track[counts.sum(axis=1) >= _LEAST_TALKER_SHARE * (end - first)]
 
 
-def _empty(model: Model) -> Track:
-    return Track(np.zeros((0, model.embedding_size), np.float32), np.zeros(0, np.float32), np.zeros((0, 2)))
-
-
-def _moving_mean(values: Floats, length: int) -> Floats:
-    """Over `length` values around each, or the first or last so many."""
-    length = min(length, len(values))
-    sums = np.concatenate([[0], values.cumsum()], dtype=np.float32)
-    first = (np.arange(len(values)) - length // 2).clip(0, len(values) - length)
-    return (sums[first + length] - sums[first]) / np.float32(length)
-
-
-def _steps(places: list[int], loud: list[bool], span: int) -> list[list[int]]:
+def _steps(middles: list[float], loud: list[bool], pause_s: float) -> list[list[int]]:
     """[first, end] of the outputs in each step. Quiet ones are left out, and no step spans a pause."""
     steps: list[list[int]] = []
-    for at, place in enumerate(places):
+    for at, middle in enumerate(middles):
         if not loud[at]:
             continue
-        joins = steps and steps[-1][1] == at and place - places[at - 1] < 2 * span
+        joins = steps and steps[-1][1] == at and middle - middles[at - 1] < pause_s
         if joins and at - steps[-1][0] < _OUTPUTS_A_STEP:
             steps[-1][1] += 1
         else:
