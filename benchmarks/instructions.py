@@ -81,7 +81,7 @@ def load(subject: str, args: argparse.Namespace) -> Callable[[Vector], None]:
         mark("start")
         gallery.identify(Audio(samples, RATE_HZ))
         mark("whole")
-        gallery._engine().answer(Audio(samples, RATE_HZ), QueryOptions(), None, mark)
+        gallery._handle.engine().answer(Audio(samples, RATE_HZ), QueryOptions(), None, mark)
 
     return ours
 

@@ -105,7 +105,7 @@ def test_the_query_obeys_its_pace(demo_gallery, demo_clips):
         def is_late(self):
             return True
 
-    engine, clip = demo_gallery._engine(), read(demo_clips / "enroll" / "john" / "1.opus")
+    engine, clip = demo_gallery._handle.engine(), read(demo_clips / "enroll" / "john" / "1.opus")
     result = query.answer(engine.model, clip, engine.opened, pace=Hurried())
     assert (result.plan.embedder_frames, result.plan.frames, result.candidates[0].name) == (96, 29, "john")
     assert result.speech_s <= 1.44

@@ -65,8 +65,7 @@ def status_of(pid):
 
 def whole(path):
     """The gallery's names, once SQLite and every checksum have found it sound."""
-    with Gallery(path) as gallery, gallery._store.reading():
-        store = gallery._store
+    with Gallery(path) as gallery, gallery._handle.reading() as store:
         names = [name for name, slot, _ in store.speakers() if store.entry(slot, speech=True)]
     with contextlib.closing(sqlite3.connect(path)) as db:
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
@@ -279,10 +278,10 @@ def test_galleries_and_exports_are_private(demo_file, tmp_path):
 
 
 def test_a_removed_speaker_leaves_no_byte_behind(demo_gallery, demo_file, clip):
-    rng, store, secrets = random.Random(0), demo_gallery._store, {}
-    with store.reading():
+    rng, handle, secrets = random.Random(0), demo_gallery._handle, {}
+    with handle.reading() as store:
         sizes = [len(store.read(0, table)[1]) for table in ("screens", "templates")]
-    with store.writing():
+    with handle.writing() as store:
         for i in range(300):
             name, blobs = f"secret-{rng.random()}", [rng.randbytes(size) for size in (*sizes, 2000 + 37 * i)]
             store.put(name, Entry(i, *blobs), undoable=True)

@@ -156,7 +156,7 @@ def test_a_sync_that_fails_removes_nobody(keeping, demo_gallery, tmp_path):
 
 def test_a_sync_keeps_a_boards_stricter_calibration_and_unchanged_speakers_speech(keeping, tmp_path):
     keeping.export(tmp_path / "out")
-    keeping._set(site=Site(2.0))
+    keeping._handle.configure(site=Site(2.0))
     keeping.import_from(tmp_path / "out", sync=True)
     assert (keeping.info()["site_offset"], keeping.info()["speakers_with_audio"]) == (2, 2)
 

@@ -210,10 +210,10 @@ def test_evaluate_gives_the_gallerys_answers(gallery, tiny, demo_clips, all_clos
 
 def test_calibrate_fits_its_threshold_too(gallery, demo_clips, all_close):
     strangers = sorted(demo_clips.glob("stranger/*"))
-    assert gallery._engine().referee().judge.site_offset is None
+    assert gallery._handle.engine().referee().judge.site_offset is None
     gallery.calibrate(strangers)
     assert not any(map(gallery.identify, strangers))
-    assert gallery._engine().referee().judge.site_offset < 0
+    assert gallery._handle.engine().referee().judge.site_offset < 0
 
 
 CAMPPLUS = large_scale.Scale(*np.eye(2, 8, dtype=np.float32), *large_scale._CAMPPLUS)

@@ -1,14 +1,12 @@
-"""Speech on its way into a speaker: from recordings, from a confirmed result, or from another speaker."""
+"""Recordings on their way into a speaker: all of an enrolment that needs no gallery."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from voxsieve.arrays import Floats
 from voxsieve.audio.samples import RATE, Audio, to_mono
-from voxsieve.errors import ImpossibleChangeError, OptionError, TooLittleSpeechError
 from voxsieve.gallery.large_model import LargeModel
 from voxsieve.model.model import Model
-from voxsieve.results import Result
 from voxsieve.speakers import enrolment, kept_speech, learning
 from voxsieve.speakers.enrolment import Analysed
 from voxsieve.speakers.learning import Speaker
@@ -73,26 +71,3 @@ class Enroller:
         return Addition(
             self, recordings, speech, self.large.centre(pieces) if self.large and pieces else None
         )
-
-
-def confirmed(model: Model, speaker: Speaker, result: Result, large_sha256: str | None) -> Speaker:
-    """The speaker, having learnt from the speech behind a result."""
-    if not isinstance(result, Result):
-        raise OptionError(f"confirm takes the result of a query, not {type(result).__name__}")
-    if result.status in ("no_speech", "too_short"):
-        raise TooLittleSpeechError("that query held too little speech to learn from")
-    if result.reason == "several_voices":
-        raise TooLittleSpeechError("that query held several voices, and none alone to learn from")
-    lesson = getattr(result, "lesson", None)
-    if lesson is None or lesson.templates_id != model.templates_id:
-        raise ImpossibleChangeError(
-            "that result is not from a query to this gallery, with the model that it has now"
-        )
-    large = lesson.large[1] if lesson.large and lesson.large[0] == large_sha256 else None
-    return learning.extended(model, speaker, lesson.learnt(model), large=large)
-
-
-def merged(model: Model, source: Speaker, target: Speaker) -> Speaker:
-    speaker = learning.joined(model, target, source.remembered(model), (), source.large)
-    speech = kept_speech.joined(target.speech or (), source.speech) if source.speech else target.speech
-    return replace(speaker, speech=speech)

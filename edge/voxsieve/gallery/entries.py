@@ -11,7 +11,7 @@ from voxsieve.storage.database import Entry, Store
 
 def entry_of(speaker: Speaker) -> Entry:
     return Entry(
-        round(float(speaker.template["speech_s"][0]), 2),
+        round(speaker.speech_s, 2),
         speaker.bits.tobytes(),
         speaker.template.tobytes(),
         speaker.memory.tobytes() if speaker.memory else b"",

@@ -1,37 +1,29 @@
-"""The gallery: one file of speakers, and everything that can be asked of it."""
+"""The gallery: one file of speakers, and everything that can be asked of it.
+
+This is the public face. Each job is done in a module of its own, which is imported when it is first needed.
+"""
 
 import dataclasses
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache, partial
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from voxsieve.audio.decode import read_demo
 from voxsieve.audio.samples import Audio, to_mono
 from voxsieve.audio.sources import Source, as_audio, each_audio, for_query, is_pipe, opened
-from voxsieve.errors import GalleryError, ImpossibleChangeError, ModelChangedError
+from voxsieve.errors import ImpossibleChangeError
+from voxsieve.gallery.handle import Handle, ModelSource
 from voxsieve.names import checked, checked_new
 from voxsieve.options import STRANGER_RATE, QueryOptions
 from voxsieve.results import BenchReport, Enrolment, Result, SiteReport
-from voxsieve.storage import directory
-from voxsieve.storage.connection import exists
-from voxsieve.storage.database import Store
-from voxsieve.storage.directory import GallerySettings, Site, sha256_of
+from voxsieve.storage.directory import Site
 from voxsieve.turns import MAX_DIARIZED_S, Progress, Turn
 
 if TYPE_CHECKING:
     from voxsieve.arrays import Floats
     from voxsieve.gallery.additions import Addition
-    from voxsieve.gallery.engine import Engine
     from voxsieve.model.model import Model
-    from voxsieve.search.decision import Verdict
-    from voxsieve.search.rescoring import Probe
-    from voxsieve.speakers.learning import Speaker
-
-ModelSource = str | os.PathLike[str] | bytes
-_FORCE = "leave it out, or use force"
 
 
 class Gallery:
@@ -53,33 +45,18 @@ class Gallery:
         large_model: str | os.PathLike[str] | None = None,
     ) -> None:
         self.path = Path(path)
-        self._loaded: Engine | None = None
-        self._named = None if model == "default" else _checked_model(model)
-        self._large_named = (
-            Path(large_model).absolute() if isinstance(large_model, str | os.PathLike) else None
-        )
-
-        @cache
-        def fresh() -> tuple[bytes, GallerySettings]:
-            content = self._named or _checked_model(model)
-            large = None if large_model is None else _large_fields(large_model)
-            return content, GallerySettings(
-                directory.model_id(content), bool(self._named), bool(keep_audio), large
-            )
-
-        if create and not exists(self.path):
-            fresh()  # A bad model must leave no file.
-        self._store = Store(self.path, fresh if create else None)
-        self._lock = self._store.lock  # Held around the store and the index, but not around an enrolment.
+        self._handle = handle = Handle(self.path, create, model, bool(keep_audio), large_model)
         try:
-            if self._named:
-                self._engine()
+            if handle.named:
+                handle.engine()
             if large_model is not None:
-                self._take_large_model(large_model)
-            if keep_audio and not self._store.settings.keep_audio:
-                self._set(keep_audio=True)
+                from voxsieve.gallery import upgrade
+
+                upgrade.take_large_model(handle, large_model)
+            if keep_audio:
+                handle.configure(keep_audio=True)
         except BaseException:
-            self._store.close()
+            handle.close()
             raise
 
     def __enter__(self) -> Self:
@@ -89,57 +66,34 @@ class Gallery:
         self.close()
 
     def close(self) -> None:
-        with self._lock:
-            self._store.close()
-
-    def _engine(self) -> "Engine":
-        """The engine for the model that the file has now."""
-        from voxsieve.gallery.engine import Engine
-
-        with self._lock, self._store.reading():
-            if self._loaded is None or self._loaded.stored_id != self._store.settings.model_id:
-                self._loaded = Engine(self._store, self._named, self._large_named)
-            return self._loaded
-
-    @contextmanager
-    def _using(self, engine: "Engine", *, write: bool = False) -> Iterator[Store]:
-        """A transaction, on a file that still has the engine's model."""
-        with self._lock, self._store.writing() if write else self._store.reading():
-            engine.require_current()
-            yield self._store
-
-    def _set(self, **settings: Any) -> None:
-        with self._lock, self._store.writing():
-            self._store.settings = dataclasses.replace(self._store.settings, **settings)
+        self._handle.close()
 
     def __len__(self) -> int:
-        with self._lock, self._store.reading():
-            return self._store.count()
+        with self._handle.reading() as store:
+            return store.count()
 
     def __contains__(self, name: str) -> bool:
-        with self._lock, self._store.reading():
-            return self._store.find(checked(name)) is not None
+        with self._handle.reading() as store:
+            return store.find(checked(name)) is not None
 
     def speakers(self) -> dict[str, float]:
         """Each speaker's seconds of enrolled speech, sorted by name."""
-        with self._lock, self._store.reading():
-            return {name: speech_s for name, _, speech_s in self._store.speakers()}
+        with self._handle.reading() as store:
+            return {name: speech_s for name, _, speech_s in store.speakers()}
 
     def names(self) -> list[str]:
         return list(self.speakers())
 
     def info(self) -> dict[str, Any]:
         """The gallery's size, digest and settings, and those of its model, as plain values."""
-        with self._using(engine := self._engine()):
+        with self._handle.reading(engine := self._handle.engine()):
             return engine.describe()
 
     def analyse(self, recordings: Source | Iterable[Source], *, channel: int | None = None) -> "Addition":
         """The slow half of `enroll`, which takes the result in place of recordings."""
-        from voxsieve.gallery.additions import Enroller
+        from voxsieve.gallery import enrolling
 
-        with self._using(engine := self._engine()) as store:
-            enroller = Enroller(engine.model, store.settings.keep_audio, engine.large())
-        return enroller(each_audio(recordings, channel))
+        return enrolling.analyse(self._handle, each_audio(recordings, channel))
 
     def enroll(
         self,
@@ -154,115 +108,59 @@ class Gallery:
 
         Speech that is clearly another person's is refused, unless `force=True`.
         """
-        from voxsieve.gallery import enrolment_checks as checks
-        from voxsieve.gallery.additions import Addition
-        from voxsieve.gallery.entries import speaker_in
+        from voxsieve.gallery import additions, enrolling
 
-        name, engine = checked(name) if name in self else checked_new(name), self._engine()
-        addition = (
-            recordings if isinstance(recordings, Addition) else self.analyse(recordings, channel=channel)
-        )
-        model, analysed = engine.model, addition.recordings
-        large = addition.enroller.large
-        made_with = addition.enroller.model.templates_id, large and large.sha256
-
-        def earlier(store: Store, speech: bool = False) -> "Speaker | None":
-            if made_with != (model.templates_id, sha256_of(store.settings.large)):
-                raise ModelChangedError(f"the model of {self.path} has changed meanwhile; try again")
-            slot = None if replace else store.find(name)
-            speaker = None if slot is None else speaker_in(store, model, slot, speech)
-            checks.require_enough(analysed, float(speaker.template["speech_s"][0]) if speaker else 0.0)
-            return speaker
-
-        with self._using(engine) as store:
-            known = (speaker := earlier(store)) and speaker.voiceprint(model)
-            second_name = checks.second_name(engine.index(may_be_empty=True), name, analysed)
-            if speaker and not force:
-                checks.refuse_other_members(engine.index(), name, analysed, _FORCE)
-        if force:
-            doubts = checks.doubts(checks.other_voice(model, analysed, known or None)[0])
-        else:
-            doubts = checks.refuse_others(model, name, analysed, known or None, _FORCE)
-        with self._using(engine, write=True) as store:
-            if not store.settings.keep_audio:
-                addition = dataclasses.replace(addition, speech=None)
-            speaker = addition.added_to(name, earlier(store, speech=addition.speech is not None))
-            warnings = *checks.clipping(analysed), *doubts, *second_name
-            return self._learnt(speaker, addition.speech_s, warnings)
+        name = checked(name) if name in self else checked_new(name)
+        if not isinstance(recordings, additions.Addition):
+            recordings = self.analyse(recordings, channel=channel)
+        return enrolling.enroll(self._handle, name, recordings, replace, force)
 
     def confirm(self, result: Result, name: str) -> Enrolment:
         """The speech behind a result of this gallery was that member's: learn from it."""
-        from voxsieve.gallery import additions, entries
+        from voxsieve.gallery import enrolling
 
-        with self._using(engine := self._engine(), write=True) as store:
-            speaker = entries.speaker_in(store, engine.model, store.slot_of(checked(name)))
-            speaker = additions.confirmed(engine.model, speaker, result, sha256_of(store.settings.large))
-            return self._learnt(speaker, result.speech_s)
-
-    def _learnt(
-        self, speaker: "Speaker", added_s: float, warnings: tuple[str, ...] = (), undoable: bool = True
-    ) -> Enrolment:
-        from voxsieve.gallery.enrolment_checks import ENOUGH_SPEECH_S
-        from voxsieve.gallery.entries import entry_of
-
-        self._store.put(speaker.name, entry := entry_of(speaker), undoable=undoable)
-        more_would_help = entry.speech_s < ENOUGH_SPEECH_S
-        return Enrolment(speaker.name, round(added_s, 2), entry.speech_s, more_would_help, warnings)
+        return enrolling.confirm(self._handle, result, checked(name))
 
     def undo(self, name: str) -> None:
         """Take back a speaker's last `enroll` or `confirm`. If it was their first, they are removed."""
-        with self._lock, self._store.writing():
-            if not self._store.undo(self._store.slot_of(checked(name))):
+        with self._handle.writing() as store:
+            if not store.undo(store.slot_of(checked(name))):
                 raise ImpossibleChangeError(
                     f"there is nothing to undo for {name!r}: only the last enroll or confirm can be undone"
                 )
 
     def rename(self, old: str, new: str) -> None:
-        with self._lock, self._store.writing():
-            slot = self._store.slot_of(checked(old))
-            if self._store.find(new := checked_new(new)) not in (None, slot):
+        with self._handle.writing() as store:
+            slot = store.slot_of(checked(old))
+            if store.find(new := checked_new(new)) not in (None, slot):
                 raise ImpossibleChangeError(
                     f"{new!r} is enrolled already; if the two are one person, merge them"
                 )
-            self._store.rename(slot, new)
+            store.rename(slot, new)
 
     def merge(self, source: str, target: str) -> Enrolment:
         """Add all of `source`'s speech to `target`, and remove `source`. It cannot be undone."""
-        from voxsieve.gallery import additions, entries
+        from voxsieve.gallery import enrolling
 
-        with self._using(engine := self._engine(), write=True) as store:
-            slots = [store.slot_of(checked(name)) for name in (source, target)]
-            if slots[0] == slots[1]:
-                raise GalleryError(f"cannot merge {source!r} into themselves")
-            added, earlier = (entries.speaker_in(store, engine.model, slot, speech=True) for slot in slots)
-            store.remove(slots[0])
-            speaker = additions.merged(engine.model, added, earlier)
-            return self._learnt(speaker, float(added.template["speech_s"][0]), undoable=False)
+        return enrolling.merge(self._handle, checked(source), checked(target))
 
     def remove(self, name: str) -> None:
         """Erase a speaker's name, voiceprint and kept speech from the file."""
-        with self._lock, self._store.writing():
-            self._store.remove(self._store.slot_of(checked(name)))
+        with self._handle.writing() as store:
+            store.remove(store.slot_of(checked(name)))
 
     def discard_audio(self) -> None:
         """Erase all kept speech, and keep none from now on."""
-        with self._lock, self._store.writing():
-            store = self._store
-            for name, slot, _ in store.speakers() if store.settings.keep_audio else ():
-                store.put(name, dataclasses.replace(store.entry(slot), speech=b""))
+        with self._handle.writing() as store:
+            if store.settings.keep_audio:
+                store.erase("speech")
             store.settings = dataclasses.replace(store.settings, keep_audio=False)
-
-    def _take_large_model(self, path: str | os.PathLike[str]) -> None:
-        from voxsieve.gallery import upgrade
-
-        upgrade.take_large_model(partial(self._using, self._engine()), path)
 
     def drop_large_model(self) -> None:
         """Erase what the large model knows of the speakers, and answer without it from now on."""
-        with self._lock, self._store.writing():
-            store = self._store
-            for name, slot, _ in store.speakers() if store.settings.large else ():
-                store.put(name, dataclasses.replace(store.entry(slot), large=b""))
+        with self._handle.writing() as store:
+            if store.settings.large:
+                store.erase("large")
             store.settings = store.settings.with_large(None)
 
     def upgrade(self, model: ModelSource = "default", *, corpus: str | os.PathLike[str] | None = None) -> int:
@@ -273,13 +171,7 @@ class Gallery:
         """
         from voxsieve.gallery import upgrade
 
-        content, engine = _checked_model(model), self._engine()
-        count = upgrade.take_model(
-            partial(self._using, engine), engine.model, content, model != "default", corpus
-        )
-        with self._lock:
-            self._named = self._loaded = None
-        return count
+        return upgrade.take_model(self._handle, model, corpus)
 
     def identify(
         self,
@@ -312,24 +204,17 @@ class Gallery:
             members_only,
             large_model,
         )
-        return self._answer(for_query(audio, channel), options, None)
+        return self._handle.answer(for_query(audio, channel), options)
 
     def verify(self, name: str, audio: Source, *, channel: int | None = None, **options: Any) -> Result:
         """Whether `name` speaks in `audio`. It takes the options of `identify`."""
-        return self._answer(for_query(audio, channel), QueryOptions.of(options), checked(name))
-
-    def _answer(self, audio: Audio, options: QueryOptions, claimed: str | None) -> Result:
-        with self._lock:
-            try:
-                return (self._loaded or self._engine()).answer(audio, options, claimed)
-            except ModelChangedError:
-                return self._engine().answer(audio, options, claimed)
+        return self._handle.answer(for_query(audio, channel), QueryOptions.of(options), checked(name))
 
     def embed(self, audio: Source, *, channel: int | None = None) -> "Floats":
         """The embedding of the speech in `audio`, as a unit vector."""
         from voxsieve.gallery import voices
 
-        return voices.embedding(self._engine().model, for_query(audio, channel))
+        return voices.embedding(self._handle.engine().model, for_query(audio, channel))
 
     def diarize(
         self, audio: Source, *, channel: int | None = None, progress: Progress | None = None, **options: Any
@@ -339,7 +224,7 @@ class Gallery:
         from voxsieve.turns.diarization import Diarizer
 
         asked = QueryOptions.of(options)
-        ask = partial(self._answer, claimed=None) if len(self) else None
+        ask = self._handle.answer if len(self) else None
         model, members = self.voices()
         voices.require_embedder(model, "diarize")
         with opened(audio, channel, MAX_DIARIZED_S) as voice:
@@ -359,12 +244,12 @@ class Gallery:
         """For those who follow turns: the model, and the embeddings of the members to look out for."""
         from voxsieve.gallery import voices
 
-        with self._using(engine := self._engine()):
+        with self._handle.reading(engine := self._handle.engine()):
             return engine.model, voices.members(engine.index(may_be_empty=True))
 
     def speech_seconds(self, audio: Source) -> float:
         """How much speech an enrolment would find in `audio`."""
-        front_end = (self._loaded or self._engine()).model.features.front
+        front_end = self._handle.last_engine().model.features.front
         return front_end.log_powers(to_mono(as_audio(audio)))[1].seconds
 
     def warm(self, **options: Any) -> None:
@@ -374,58 +259,36 @@ class Gallery:
 
         checked_options = QueryOptions.of(options)
         decimation.parse(checked_options.decimate)
-        with self._lock:
-            warm_up.warm(self._engine().model)
+        with self._handle.lock:
+            warm_up.warm(self._handle.engine().model)
             if checked_options.large_model:
-                self._engine().warm_large_model(checked_options)
+                self._handle.engine().warm_large_model(checked_options)
             if len(self):
-                self._answer(read_demo(warm_up.CLIP), checked_options, None)
+                self._handle.answer(read_demo(warm_up.CLIP), checked_options)
 
     def bench(self, clips: Sequence[Audio] = ()) -> BenchReport:
         """Time queries here, on `clips` or on synthetic speech, and measure the cost profile afresh."""
-        with self._lock:
-            return self._engine().bench(clips)
+        with self._handle.lock:
+            return self._handle.engine().bench(clips)
 
     def calibrate(self, strangers: Source | Iterable[Source]) -> SiteReport:
         """Fit the threshold to this site, from recordings of people who are not enrolled."""
         from voxsieve.gallery import site_calibration
-        from voxsieve.search import query
 
-        def compare(probe: "Probe") -> "Verdict":
-            with self._using(engine):
-                return query.compare(engine.index(), probe)
-
-        with self._using(engine := self._engine()):
-            engine.index()
-            referee = engine.referee()
-        report, large_offset = site_calibration.fit(engine.model, compare, each_audio(strangers), referee)
-        with self._using(engine, write=True) as store:
-            site = Site(report.offset, engine.model.decision_id, large_offset=large_offset)
-            store.settings = dataclasses.replace(store.settings, site=site)
-        return report
+        return site_calibration.calibrate(self._handle, each_audio(strangers))
 
     def reset_calibration(self) -> None:
         """Go back to the model's own thresholds."""
-        self._set(site=Site())
+        self._handle.configure(site=Site())
 
     def export(self, stem: str | os.PathLike[str], *, replace: bool = False, audio: bool = False) -> int:
         """Write `STEM.npz` and `STEM.bits`, and return the number of speakers in them.
 
         They hold the kept speech only with `audio=True`.
         """
-        from voxsieve.gallery.entries import speaker_in
-        from voxsieve.storage import export
+        from voxsieve.gallery import transfer
 
-        if any(path.resolve() == self.path.resolve() for path in export.paths(stem)):
-            raise GalleryError(f"an export cannot take the place of the gallery {self.path}")
-        with self._using(engine := self._engine()) as store:
-            if audio and not store.settings.keep_audio:
-                raise GalleryError(f"{self.path} keeps no audio to export")
-            speakers = (speaker_in(store, engine.model, slot, audio) for _, slot, _ in store.speakers())
-            site, large = store.settings.site, store.settings.large
-            return export.write(
-                stem, engine.model_content, speakers, site=site, audio=audio, large=large, replace=replace
-            )
+        return transfer.export_to(self._handle, stem, replace, audio)
 
     def import_from(
         self, path: str | os.PathLike[str], *, replace: bool = False, sync: bool = False
@@ -435,29 +298,5 @@ class Gallery:
         `sync=True` makes the gallery equal to the export: it removes everybody else, and takes its model.
         """
         from voxsieve.gallery import transfer
-        from voxsieve.storage.export import Export
 
-        with Export(path) as export, self._using(engine := self._engine(), write=True):
-            transfer.take(
-                engine,
-                export,
-                overwrite=replace,
-                sync=sync,
-                model_named=bool(self._named),
-                large_named=bool(self._large_named),
-            )
-        return export.names
-
-
-def _checked_model(model: ModelSource) -> bytes:
-    from voxsieve import model_file
-
-    content = model if isinstance(model, bytes) else model_file.content_of(model)
-    model_file.from_bytes(content, "the model" if isinstance(model, bytes) else str(model))
-    return content
-
-
-def _large_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
-    from voxsieve.gallery.large_model import LargeModel
-
-    return LargeModel.of_file(path).fields()
+        return transfer.import_from(self._handle, path, replace, sync)

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from voxsieve.audio.samples import Audio
 from voxsieve.errors import AudioError, TooLittleSpeechError
+from voxsieve.gallery.handle import Handle
 from voxsieve.gallery.large_model import Referee
 from voxsieve.model.model import Model
 from voxsieve.options import STRANGER_RATE
@@ -16,6 +17,7 @@ from voxsieve.results import SiteReport
 from voxsieve.search import close_calls, query
 from voxsieve.search.decision import Verdict
 from voxsieve.search.rescoring import Probe
+from voxsieve.storage.directory import Site, sha256_of
 
 _CLIP_S = 4
 _FEWEST_CLIPS = 3
@@ -45,11 +47,27 @@ class _Clip:
         return self.recording == other.recording and abs(self.start_s - other.start_s) < 0.7 * _CLIP_S
 
 
-def fit(
-    model: Model,
-    compare: Callable[[Probe], Verdict],
-    recordings: Iterable[Audio],
-    referee: Referee | None,
+def calibrate(handle: Handle, recordings: Iterable[Audio]) -> SiteReport:
+    """The slow work holds no lock."""
+
+    def compare(probe: Probe) -> Verdict:
+        with handle.reading(engine):
+            return query.compare(engine.index(), probe)
+
+    with handle.reading(engine := handle.engine()):
+        engine.index()  # An empty gallery is refused before any audio is read.
+        referee = engine.referee()
+    report, large_offset = _fit(engine.model, compare, recordings, referee)
+    with handle.writing(engine) as store:
+        if sha256_of(store.settings.large) != (referee and referee.large.sha256):
+            large_offset = None  # It was measured on a large model that the gallery no longer has.
+        site = Site(report.offset, engine.model.decision_id, large_offset=large_offset)
+        store.settings = replace(store.settings, site=site)
+    return report
+
+
+def _fit(
+    model: Model, compare: Callable[[Probe], Verdict], recordings: Iterable[Audio], referee: Referee | None
 ) -> tuple[SiteReport, float | None]:
     """`compare` puts a probe to the gallery. Beside the report comes the offset for the large model."""
     clips: list[_Clip] = []

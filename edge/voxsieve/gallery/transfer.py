@@ -1,34 +1,48 @@
-"""An export into a gallery: added to its speakers, or in their place."""
+"""A gallery into an export, and an export into a gallery."""
 
+import os
 from dataclasses import replace
+from pathlib import Path
 
 from voxsieve.arrays import Floats
 from voxsieve.errors import GalleryError, LargeModelError
 from voxsieve.gallery import entries
 from voxsieve.gallery.engine import Engine
+from voxsieve.gallery.handle import Handle
 from voxsieve.gallery.large_model import LargeModel
 from voxsieve.speakers.learning import Speaker
 from voxsieve.storage.database import Entry
 from voxsieve.storage.directory import GallerySettings, sha256_of
-from voxsieve.storage.export import Export
+from voxsieve.storage.export import Export, paths, write
 
 
-def take(
-    engine: Engine, export: Export, *, overwrite: bool, sync: bool, model_named: bool, large_named: bool
-) -> None:
-    """Inside a transaction. The last two say whether the caller opened the gallery with those models."""
+def export_to(handle: Handle, stem: str | os.PathLike[str], overwrite: bool, audio: bool) -> int:
+    with handle.reading(engine := handle.engine()) as store:
+        if (store.folder / store.path.name).resolve() in map(Path.resolve, paths(stem)):
+            raise GalleryError(f"an export cannot take the place of the gallery {store.path}")
+        if audio and not store.settings.keep_audio:
+            raise GalleryError(f"{store.path} keeps no audio to export")
+        speakers = (entries.speaker_in(store, engine.model, slot, audio) for _, slot, _ in store.speakers())
+        site, large = store.settings.site, store.settings.large
+        return write(
+            stem, engine.model_content, speakers, site=site, audio=audio, large=large, replace=overwrite
+        )
+
+
+def import_from(handle: Handle, path: str | os.PathLike[str], overwrite: bool, sync: bool) -> list[str]:
+    with Export(path) as export, handle.writing(engine := handle.engine()):
+        _take(handle, engine, export, overwrite, sync)
+    return export.names
+
+
+def _take(handle: Handle, engine: Engine, export: Export, overwrite: bool, sync: bool) -> None:
+    """Inside a transaction. A model that the caller named on opening never gives way to the export's."""
     store, empty = engine.store, not engine.store.count()
     fits = export.model.templates_id == engine.model.templates_id
-    follows = not model_named and (sync or (empty and not store.settings.model_named))
+    follows = not handle.named and (sync or (empty and not store.settings.model_named))
     if not fits and not follows:
-        raise GalleryError(
-            f"{export.path} was made with another model than {store.path}; "
-            + (
-                "use a new gallery"
-                if model_named
-                else "use a new gallery, or sync to replace all of this one"
-            )
-        )
+        cure = "use a new gallery" + ("" if handle.named else ", or sync to replace all of this one")
+        raise GalleryError(f"{export.path} was made with another model than {store.path}; {cure}")
     wanted = set(export.names) if fits else set()
     slots = {name: slot for name, slot, _ in store.speakers()}
     for name in slots.keys() - wanted if sync else ():
@@ -38,16 +52,15 @@ def take(
         if not fits:
             entries.make_room(store, export.model)
     if sync or empty:
-        store.settings = _settings_from(export, store.settings, sync, large_named)
-    large = store.settings.large and LargeModel.of(store.settings.large, store.folder)
+        store.settings = _settings_from(export, store.settings, sync, bool(handle.large_named))
+    fields = store.settings.large
+    large = LargeModel.of(fields, store.folder, handle.large_named) if fields else None
     for speaker in export.speakers():
         slot = slots.get(speaker.name)
         if slot is not None and not (overwrite or sync):
             raise GalleryError(f"{speaker.name!r} is enrolled already; remove them, or import with replace")
         speech = speaker.speech if store.settings.keep_audio else ()
-        entry = entries.entry_of(
-            replace(speaker, speech=speech, large=_centre(speaker, export, large or None))
-        )
+        entry = entries.entry_of(replace(speaker, speech=speech, large=_centre(speaker, export, large)))
         if slot is None or not _holds(engine, slot, entry):
             store.put(speaker.name, entry, absent=slot is None)
 

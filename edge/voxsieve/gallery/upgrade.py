@@ -4,8 +4,8 @@ The slow work holds no lock. One transaction then stores it all, unless the spea
 """
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from voxsieve.audio.sources import each_audio
 from voxsieve.errors import AudioError, BadNameError, GalleryError, LargeModelError, TooLittleSpeechError
 from voxsieve.gallery import enrolment_checks, entries
 from voxsieve.gallery.additions import Addition, Enroller
+from voxsieve.gallery.handle import Handle, ModelSource, checked_model
 from voxsieve.gallery.large_model import LargeModel
 from voxsieve.model.model import Model
 from voxsieve.names import checked
@@ -23,60 +24,59 @@ from voxsieve.storage.database import Store
 from voxsieve.storage.directory import sha256_of
 
 _MOST_NAMED = 20
-Using = Callable[..., AbstractContextManager[Store]]  # A transaction; with `write=True`, one that may change.
 
 
-def take_model(
-    using: Using, old: Model, content: bytes, named: bool, corpus: str | os.PathLike[str] | None
-) -> int:
-    """Give the gallery the model in `content`, and return how many speakers were enrolled again."""
+def take_model(handle: Handle, model: ModelSource, corpus: str | os.PathLike[str] | None) -> int:
+    """Give the gallery that model, and return how many speakers were enrolled again."""
+    content, engine = checked_model(model), handle.engine()
     new, folders = model_file.from_bytes(content, "the model"), _folders_of(corpus)
-    afresh = new.templates_id != old.templates_id or corpus is not None
-    with using() as store:
+    afresh = new.templates_id != engine.model.templates_id or corpus is not None
+    with handle.reading(engine) as store:
         enroller, digest = Enroller(new, store.settings.keep_audio), store.digest()
         slots = {name: slot for name, slot, _ in store.speakers()} if afresh else {}
         missing = [name for name, slot in slots.items() if not (store.has(slot, "speech") or name in folders)]
     _require_speech(missing, "give a corpus with a folder for each of them, or remove them")
     again = {
-        name: _enrolled_again(enroller, name, kept, folders.get(name)) for name, kept in _kept(using, slots)
+        name: _enrolled_again(enroller, name, kept, folders.get(name)) for name, kept in _kept(handle, slots)
     }
-    with using(write=True) as store:
+    with handle.writing(engine) as store:
         if afresh:
             _require_unchanged(store, digest)
             entries.make_room(store, new)
         for name, speaker in again.items():
             entry = replace(entries.entry_of(speaker), large=store.part(store.slot_of(name), "large"))
             store.put(name, entry if store.settings.keep_audio else replace(entry, speech=None))
-        store.set_model(content, named)
+        store.set_model(content, named=model != "default")
+    handle.forget_model()
     return len(again)
 
 
-def take_large_model(using: Using, path: str | os.PathLike[str]) -> None:
+def take_large_model(handle: Handle, path: str | os.PathLike[str]) -> None:
     """Note the new place of the gallery's large model, or give it another."""
-    with using() as store:
+    with handle.reading() as store:
         recorded, digest = store.settings.large, store.digest()
         slots = {name: slot for name, slot, _ in store.speakers()}
         missing = [name for name, slot in slots.items() if not store.has(slot, "speech")]
     large = LargeModel.of_file(path, recorded)
     if large.sha256 == sha256_of(recorded):
         if recorded != large.fields():  # On a read-only disk, the new place holds for this opening alone.
-            with suppress(GalleryError), using(write=True) as store:
+            with suppress(GalleryError), handle.writing() as store:
                 if store.settings.large == recorded:
                     store.settings = store.settings.with_large(large.fields())
         return
     kind = "is not the large model that they were enrolled with" if recorded else "is new to the gallery"
     _require_speech(missing, f"{large.path} {kind}, and must hear everybody", LargeModelError)
-    centres = {name: large.centre_of_kept(kept).tobytes() for name, kept in _kept(using, slots)}
-    with using(write=True) as store:
+    centres = {name: large.centre_of_kept(kept).tobytes() for name, kept in _kept(handle, slots)}
+    with handle.writing() as store:
         _require_unchanged(store, digest)
         for name, centre in centres.items():
             store.put(name, replace(store.entry(store.slot_of(name)), large=centre))
         store.settings = store.settings.with_large(large.fields())
 
 
-def _kept(using: Using, names: Iterable[str]) -> Iterator[tuple[str, list[bytes]]]:
+def _kept(handle: Handle, names: Iterable[str]) -> Iterator[tuple[str, list[bytes]]]:
     for name in names:
-        with using() as store:
+        with handle.reading() as store:
             speech = store.part(store.slot_of(name), "speech")
         yield name, kept_speech.unpacked(speech)
 

@@ -73,6 +73,10 @@ class Speaker:
     speech: Sequence[bytes] | None = None  # Pieces of kept speech, compressed; None where they were not read.
     large: Floats | None = None  # The centre of a large model.
 
+    @property
+    def speech_s(self) -> float:
+        return float(self.template["speech_s"][0])
+
     def voiceprint(self, model: Model) -> Voiceprint:
         return template.unpack(model, self.template[0])
 

@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -306,6 +306,12 @@ class Store:
         else:
             return False
         return True
+
+    def erase(self, part: Literal["speech", "large"]) -> None:
+        """Of every speaker. What `undo` would bring back may hold it too, and goes with it."""
+        for name, slot, _ in self.speakers():
+            entry = self.entry(slot)
+            self.put(name, replace(entry, speech=b"") if part == "speech" else replace(entry, large=b""))
 
     def rename(self, slot: int, name: str) -> None:
         entry, flags = self.entry(slot), int(self._records["flags"][slot])
