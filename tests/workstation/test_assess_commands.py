@@ -35,6 +35,19 @@ def test_a_bulk_enrolment_answers_as_one_made_on_the_board(run, demo_clips, demo
             assert gallery.identify(clip) == demo_gallery.identify(clip)
 
 
+def test_a_long_file_gives_in_bulk_what_it_gives_a_gallery(run, demo_clips, tmp_path, monkeypatch):
+    for module in ("voxsieve.audio.sources", "voxsieve_train.bulk"):
+        monkeypatch.setattr(f"{module}.ENROLLED_S", 6.0)
+    (folder := tmp_path / "corpus" / "john").mkdir(parents=True)
+    soundfile.write(folder / "1.wav", [*read(demo_clips / "enroll/john/1.opus").samples] * 4, 16000)
+    assert run("enroll", folder.parent, "--out", tmp_path / "all")[0] == 0
+    with Gallery(tmp_path / "board.vox", create=True) as gallery:
+        assert gallery.enroll("john", folder).speech_s <= 6
+        digest = gallery.info()["digest"]
+        gallery.import_from(tmp_path / "all.npz", replace=True)
+        assert gallery.info()["digest"] == digest
+
+
 def test_bad_recordings_and_speakers_are_named_and_skipped(run, voices, tmp_path):
     corpus = tmp_path / "corpus"
     for name in ("good", "bell\a"):

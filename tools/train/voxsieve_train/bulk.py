@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
+from voxsieve.audio.sources import ENROLLED_S
 from voxsieve.audio.samples import Audio
 from voxsieve.commands.console import note
 from voxsieve.errors import BadNameError, TooLittleSpeechError
@@ -70,7 +71,7 @@ def by_speaker(
 ) -> Iterator[tuple[str, list[Output]]]:
     """Each speaker's recordings, analysed. Whom a gallery would refuse is named and skipped."""
     clips, kept = sorted(clips, key=attrgetter("speaker")), 0
-    done = skipping_bad(lambda clip: analyse(clip.read()), clips, "recordings to enrol", jobs)
+    done = skipping_bad(lambda clip: analyse(clip.read(ENROLLED_S)), clips, "recordings to enrol", jobs)
     for speaker, group in groupby(done, lambda pair: pair[0].speaker):
         outputs = [output for _, output in group]
         try:

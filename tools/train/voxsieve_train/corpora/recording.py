@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from voxsieve.audio.decode import read
 from voxsieve.audio.samples import Audio
+from voxsieve.audio.sources import at_most
 from voxsieve.errors import VoxsieveError
 
 NOBODY = ""  # The speaker of a recording without a label, which only a trial list can use.
@@ -38,8 +39,12 @@ class Recording:
         end = "the end" if self.end_s is None else f"{self.end_s:.2f} s"
         return f"{name} from {self.start_s:.2f} s to {end}"
 
-    def read(self) -> Audio:
-        audio = read(self.path, self.start_s, self.end_s, self.channel)
+    def read(self, most_s: float | None = None) -> Audio:
+        """With `most_s`, a longer file gives only so much of its speech, as it does to a gallery."""
+        if most_s is None or self.start_s or self.end_s is not None:
+            audio = read(self.path, self.start_s, self.end_s, self.channel)
+        else:
+            audio = at_most(most_s, self.path, self.channel)
         return Audio(audio.samples, audio.rate, label=self.label)
 
 
@@ -54,7 +59,7 @@ class Held:
     def label(self) -> str:
         return self.audio.label
 
-    def read(self) -> Audio:
+    def read(self, most_s: float | None = None) -> Audio:
         return self.audio
 
 

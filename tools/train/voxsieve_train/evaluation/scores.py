@@ -6,6 +6,7 @@ from operator import attrgetter
 
 import numpy as np
 
+from voxsieve.audio.sources import QUERIED_S
 from voxsieve.arrays import Floats, Indices
 from voxsieve.gallery.large_model import LargeModel
 from voxsieve.model.model import Model
@@ -72,7 +73,7 @@ def score(
 
     def fill(row: int) -> list[tuple[Indices, Floats]]:
         """Fill the probe's row, and return the answers of the households of each size."""
-        if (analysed := bench.analyse(probes[row].read())) is None:
+        if (analysed := bench.analyse(probes[row].read(QUERIED_S))) is None:
             return [
                 (np.full(len(names) // size, NOBODY), np.zeros(len(names) // size, np.float32))
                 for size in sizes
