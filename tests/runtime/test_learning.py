@@ -6,6 +6,7 @@ import pickle
 
 import numpy as np
 import pytest
+import soundfile
 
 from voxsieve import Audio, Gallery, Result, errors, model_file
 from voxsieve.audio.decode import read
@@ -213,6 +214,15 @@ def test_calibration_leaves_out_a_members_speech(demo_gallery, voices, joined):
     assert (clean.left_out, "'john'" in report.left_out[0]) == ((), True)
     assert report.offset <= max(clean.offset, 0)
     assert demo_gallery.identify(voices["john"][1]).name == "john"
+
+
+def test_calibration_hears_all_of_a_long_file_and_says_where_a_member_speaks(demo_gallery, voices, tmp_path):
+    samples = np.resize(np.concatenate([audio.samples for audio in voices["cori"]]), 200 * 16000)
+    samples[188 * 16000 : 192 * 16000] = np.resize(voices["john"][2].samples, 4 * 16000)
+    soundfile.write(tmp_path / "site.wav", samples, 16000)
+    report = demo_gallery.calibrate(tmp_path / "site.wav")
+    assert report.clips > 45
+    assert f"{tmp_path / 'site.wav'} at 188 s sounds like 'john'" in report.left_out
 
 
 def test_the_command_analyses_each_recording_once(demo_clips, tmp_path, monkeypatch):

@@ -58,7 +58,7 @@ class _Piece(NamedTuple):
 def sampled(voice: Voice, seconds: float) -> Audio:
     """Pieces from all over a recording, in order. Those with clear speech that is not faint come first."""
     kept: list[_Piece] = []
-    for number, samples in enumerate(_pieces(voice.blocks, round(_PIECE_S * voice.rate))):
+    for number, samples in enumerate(pieces(voice.blocks, round(_PIECE_S * voice.rate))):
         clear = speech_channel(samples[:, None], voice.rate) == 0
         kept.append(_Piece(number * _GOLDEN % 1, float(samples.var(dtype=np.float64)) * clear, samples))
         if len(kept) > seconds / _PIECE_S:
@@ -111,7 +111,7 @@ def _checked(blocks: Iterable[Floats], label: str, rate: float, limit_s: float) 
         yield block
 
 
-def _pieces(blocks: Iterable[Floats], length: int) -> Iterator[Floats]:
+def pieces(blocks: Iterable[Floats], length: int) -> Iterator[Floats]:
     rest = np.zeros(0, np.float32)
     for block in blocks:
         rest = np.concatenate([rest, block])

@@ -88,12 +88,17 @@ def unfolded(source: Source) -> Sequence[Source]:
     return found
 
 
-def each_audio(sources: Source | Iterable[Source], channel: int | None = None) -> Iterator[Audio]:
-    """The audio of one source or of many, one at a time, to enrol. A folder stands for its recordings."""
+def each_source(sources: Source | Iterable[Source]) -> Iterator[Source]:
+    """Of one or of many. A folder stands for its recordings."""
     many = (
         isinstance(sources, Iterable)
         and not isinstance(sources, str | bytes)
         and not hasattr(sources, "dtype")
     )
     listed = cast(Iterable[Source], sources if many else [sources])
-    return (at_most(ENROLLED_S, each, channel) for source in listed for each in unfolded(source))
+    return (each for source in listed for each in unfolded(source))
+
+
+def each_audio(sources: Source | Iterable[Source], channel: int | None = None) -> Iterator[Audio]:
+    """Their audio, one at a time, to enrol."""
+    return (at_most(ENROLLED_S, source, channel) for source in each_source(sources))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from voxsieve.audio.decode import read_demo
 from voxsieve.audio.samples import Audio, to_mono
-from voxsieve.audio.sources import Source, as_audio, each_audio, for_query, is_pipe, opened
+from voxsieve.audio.sources import Source, as_audio, each_audio, each_source, for_query, is_pipe, opened
 from voxsieve.errors import ImpossibleChangeError
 from voxsieve.gallery.handle import Handle, ModelSource
 from voxsieve.names import checked, checked_new
@@ -275,7 +275,7 @@ class Gallery:
         """Fit the threshold to this site, from recordings of people who are not enrolled."""
         from voxsieve.gallery import site_calibration
 
-        return site_calibration.calibrate(self._handle, each_audio(strangers))
+        return site_calibration.calibrate(self._handle, each_source(strangers))
 
     def reset_calibration(self) -> None:
         """Go back to the model's own thresholds."""

@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from voxsieve.audio.samples import Audio
+from voxsieve.audio.long_recordings import Voice, pieces
+from voxsieve.audio.samples import MAX_SECONDS, Audio
+from voxsieve.audio.sources import Source, opened
 from voxsieve.errors import AudioError, TooLittleSpeechError
 from voxsieve.gallery.handle import Handle
 from voxsieve.gallery.large_model import Referee
@@ -20,6 +22,7 @@ from voxsieve.search.rescoring import Probe
 from voxsieve.storage.directory import Site, sha256_of
 
 _CLIP_S = 4
+_HELD_S = 30 * _CLIP_S  # Of a recording, in memory at a time.
 _FEWEST_CLIPS = 3
 _ANCHOR_RATE = 0.2  # A few clips show where this share of strangers passes; the model gives the tail beyond.
 _CLIPS_TO_TRUST = 60  # With this many, the threshold goes half as far down as they suggest.
@@ -47,7 +50,7 @@ class _Clip:
         return self.recording == other.recording and abs(self.start_s - other.start_s) < 0.7 * _CLIP_S
 
 
-def calibrate(handle: Handle, recordings: Iterable[Audio]) -> SiteReport:
+def calibrate(handle: Handle, recordings: Iterable[Source]) -> SiteReport:
     """The slow work holds no lock."""
 
     def compare(probe: Probe) -> Verdict:
@@ -67,22 +70,23 @@ def calibrate(handle: Handle, recordings: Iterable[Audio]) -> SiteReport:
 
 
 def _fit(
-    model: Model, compare: Callable[[Probe], Verdict], recordings: Iterable[Audio], referee: Referee | None
+    model: Model, compare: Callable[[Probe], Verdict], recordings: Iterable[Source], referee: Referee | None
 ) -> tuple[SiteReport, float | None]:
     """`compare` puts a probe to the gallery. Beside the report comes the offset for the large model."""
     clips: list[_Clip] = []
     judged: list[_Clip] = []
-    for number, audio in enumerate(recordings):
+    for number, source in enumerate(recordings):
         found = len(clips)
-        for start_s, counts, clip, probe in _probes(model, audio):
-            verdict = compare(probe)
-            present = verdict.rule.site_offset
-            clips.append(_Clip.of(number, audio.label, start_s, counts, verdict))
-            if counts and referee:
-                second = referee.judged(verdict, referee.large.probe(model, clip))
-                judged.append(_Clip.of(number, audio.label, start_s, counts, second))
+        with opened(source, None, MAX_SECONDS) as voice:
+            for start_s, counts, clip, probe in _probes(model, voice):
+                verdict = compare(probe)
+                present = verdict.rule.site_offset
+                clips.append(_Clip.of(number, voice.label, start_s, counts, verdict))
+                if counts and referee:
+                    second = referee.judged(verdict, referee.large.probe(model, clip))
+                    judged.append(_Clip.of(number, voice.label, start_s, counts, second))
         if len(clips) == found:
-            raise TooLittleSpeechError(f"{audio.label} holds no speech, or too little")
+            raise TooLittleSpeechError(f"{voice.label} holds no speech, or too little")
     members = _members_among(clips)
     members += [clip for clip in _members_among(judged) if not any(map(clip.overlaps, members))]
     shift, offset, count = _offset(clips, members, _MOST_LOWERED)
@@ -125,9 +129,8 @@ def _members_among(clips: Sequence[_Clip]) -> list[_Clip]:
         if 2 * sum(other.recording == clip.recording for other in sure) > lengths[clip.recording]:
             raise AudioError(f"{clip.label} sounds like {clip.name!r}; use only people who are not enrolled")
     # The highest stay out of this estimate, since they are the ones in question.
-    lower = sorted((c for c in counted if c.margin <= _SURELY_A_MEMBER), key=lambda c: c.margin)[
-        :-_STRAY_CLIPS
-    ]
+    unsure = [clip for clip in counted if clip.margin <= _SURELY_A_MEMBER]
+    lower = sorted(unsure, key=lambda clip: clip.margin)[:-_STRAY_CLIPS]
     level = max(0.0, _bulk_shift(lower)) if len(lower) >= _FEWEST_CLIPS else _SURELY_A_MEMBER
     passing = [clip for clip in clips if clip.margin > min(level, _SURELY_A_MEMBER)]
     present = {clip.name for clip in passing if clip.margin > _SURELY_A_MEMBER}
@@ -135,11 +138,12 @@ def _members_among(clips: Sequence[_Clip]) -> list[_Clip]:
     return [clip for clip in passing if clip.name in present or often[clip.name] <= _STRAY_CLIPS]
 
 
-def _probes(model: Model, audio: Audio) -> Iterator[tuple[float, bool, Audio, Probe]]:
+def _probes(model: Model, voice: Voice) -> Iterator[tuple[float, bool, Audio, Probe]]:
     """Half-overlapping clips that hold speech: the start in seconds, whether it counts, audio, probe."""
-    halves = 2 * max(1, round(audio.seconds / _CLIP_S))
-    edges = np.linspace(0, len(audio.by_time), halves + 1).astype(int).tolist()
-    for at in range(halves - 1):
-        with suppress(query.NoProbe):
-            clip = Audio(audio.by_time[edges[at] : edges[at + 2]], audio.rate, label=audio.label)
-            yield edges[at] / audio.rate, at % 2 == 0, clip, query.analyse(model, clip)
+    for number, samples in enumerate(pieces(voice.blocks, round(_HELD_S * voice.rate))):
+        halves = 2 * max(1, round(len(samples) / voice.rate / _CLIP_S))
+        edges = np.linspace(0, len(samples), halves + 1).astype(int).tolist()
+        for at in range(halves - 1):
+            with suppress(query.NoProbe):
+                clip = Audio(samples[edges[at] : edges[at + 2]], voice.rate, label=voice.label)
+                yield number * _HELD_S + edges[at] / voice.rate, at % 2 == 0, clip, query.analyse(model, clip)

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from voxsieve.audio.sources import ENROLLED_S
 from voxsieve.audio.samples import Audio
+from voxsieve.audio.sources import ENROLLED_S
 from voxsieve.commands.console import note
 from voxsieve.errors import BadNameError, TooLittleSpeechError
 from voxsieve.gallery import enrolment_checks

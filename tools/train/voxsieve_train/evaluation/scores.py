@@ -6,8 +6,8 @@ from operator import attrgetter
 
 import numpy as np
 
-from voxsieve.audio.sources import QUERIED_S
 from voxsieve.arrays import Floats, Indices
+from voxsieve.audio.sources import QUERIED_S
 from voxsieve.gallery.large_model import LargeModel
 from voxsieve.model.model import Model
 from voxsieve.options import QueryOptions

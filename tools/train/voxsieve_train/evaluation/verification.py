@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxsieve.audio.sources import ENROLLED_S, QUERIED_S
 from voxsieve.arrays import Floats
+from voxsieve.audio.sources import ENROLLED_S, QUERIED_S
 from voxsieve.commands.console import note
 from voxsieve.gallery.additions import Enroller
 from voxsieve.gallery.large_model import LargeModel
@@ -54,7 +54,9 @@ def verify(
     """
     parts = [(claimed, recording) for claimed, own in listed.enrolments.items() for recording in own]
     enroller = Enroller(model, large=large)
-    heard = skipping_bad(lambda part: enroller.analyse(part[1].read(ENROLLED_S)), parts, "recordings to enrol", jobs)
+    heard = skipping_bad(
+        lambda part: enroller.analyse(part[1].read(ENROLLED_S)), parts, "recordings to enrol", jobs
+    )
     speakers = [
         enroller.addition([one for _, one in group]).added_to(claimed, None)
         for claimed, group in groupby(heard, lambda pair: pair[0][0])
