@@ -11,17 +11,17 @@ from voxsieve.results import Result
 from voxsieve.search.index import Index
 from voxsieve.search.rescoring import Probe
 
-LONG_S = 5.0  # Of speech; or of the whole clip, where a budget took only an excerpt.
-_LEAST_S = 2.0  # Of such an excerpt.
+LONG_S = 5.0  # A shorter clip is not checked.
+_LEAST_S, _LEAST_OF_AN_EXCERPT_S = 3.0, 2.0  # Nor is less speech than this.
 _PARTS, _PARTS_A_WINDOW = 12, 3
 # The median window must have this share of the best one's cosine. Shorter windows vary more by chance.
-_WINDOWS_S, _LEAST_SHARES = (0.5, 1.25, 2.0), (0.3, 0.58, 0.66)
+_WINDOWS_S, _LEAST_SHARES = (0.5, 0.75, 1.25, 2.5), (0.3, 0.56, 0.67, 0.73)
 
 
 def applies(probe: Probe, audio: Audio, excerpt_s: float | None) -> bool:
-    abridged = excerpt_s is not None and audio.seconds > max(excerpt_s, LONG_S)
-    long = probe.voiceprint.speech_s >= (_LEAST_S if abridged else LONG_S)
-    return long and len(probe.embedder_outputs) > 0
+    """`excerpt_s` is the most that a budget allowed of the audio."""
+    least_s = _LEAST_OF_AN_EXCERPT_S if excerpt_s is not None and audio.seconds > excerpt_s else _LEAST_S
+    return audio.seconds > LONG_S and probe.voiceprint.speech_s >= least_s and len(probe.embedder_outputs) > 0
 
 
 def holds(probe: Probe, members: Floats) -> NDArray[np.bool_]:
