@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 from encoding import encoded, written
 from voxsieve.audio import decode
-from voxsieve.audio.decode import open_audio, read, read_demo
+from voxsieve.audio.audio_file import AudioFile
+from voxsieve.audio.decode import read, read_demo
 from voxsieve.audio.samples import RATE, to_mono
 from voxsieve.audio.sources import recordings_in
 from voxsieve.errors import AudioError
@@ -247,7 +248,7 @@ def test_a_long_file_is_held_once_as_one_channel_and_blocks_are_not_held(samples
     audio, peak = peak_bytes(lambda: read(path))
     np.testing.assert_allclose(audio.samples, expected, atol=1e-5)
     assert audio.rate == RATE and peak < 1.6 * expected.nbytes
-    with open_audio(path) as file:
+    with AudioFile(path) as file:
         length, peak = peak_bytes(lambda: sum(map(len, file.blocks())))
     assert length == len(voice) and peak < 5e6
 
@@ -265,3 +266,9 @@ with Gallery(sys.argv[1]) as gallery:
 print("av" in sys.modules)"""
     done = subprocess.run([sys.executable, "-c", code, demo_file], capture_output=True, text=True)
     assert done.stdout == "False\n", done.stderr
+
+
+def test_a_linear_wav_loads_no_ffmpeg(tmp_path):
+    (tmp_path / "a.wav").write_bytes(saved(np.zeros(RATE)))
+    code = "import sys; from voxsieve.audio.decode import read; read(sys.argv[1]); print('av' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code, tmp_path / "a.wav"], text=True) == "False\n"

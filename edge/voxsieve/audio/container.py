@@ -13,6 +13,7 @@ from typing import BinaryIO
 import av
 from av.container import InputContainer
 
+from voxsieve.audio.samples import damaged
 from voxsieve.errors import AudioError
 
 # Formats whose length is counted by their writer. FFmpeg estimates that of the others from a bit rate.
@@ -50,10 +51,6 @@ def open_container(file: BinaryIO, label: str, offset: int = 0) -> InputContaine
         container.close()
         raise AudioError(f"{label} has no sound track")
     return container
-
-
-def damaged(label: str) -> AudioError:
-    return AudioError(f"cannot decode {label}: it is truncated or damaged; copy or record it again")
 
 
 def stated_seconds(container: InputContainer, stream: av.AudioStream, size: int) -> float | None:

@@ -1,29 +1,19 @@
-"""Turns files into samples. PyAV is loaded when the first file is opened."""
+"""Turns files into samples. PyAV is loaded for the first that is no linear WAV."""
 
 import os
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from voxsieve.arrays import Floats
+from voxsieve.audio.audio_file import AudioFile
 from voxsieve.audio.channels import check_channel, speech_channel
 from voxsieve.audio.samples import RATE, Audio, check_size, longest_s, resampled, too_long
 from voxsieve.errors import AudioError
 
-if TYPE_CHECKING:
-    from voxsieve.audio.audio_file import AudioFile
-
 _SHORT_BYTES = 64 << 20  # Of float32 samples: three minutes of stereo at 48 kHz.
-
-
-def open_audio(path: str | os.PathLike[str]) -> "AudioFile":
-    """A recording of any length, to read by its `blocks()` inside a `with`."""
-    from voxsieve.audio.audio_file import AudioFile
-
-    return AudioFile(path)
 
 
 def read(
@@ -33,11 +23,11 @@ def read(
 
     Of a long recording only what a query uses is held: the channel with the speech, at no more than `RATE`.
     """
-    with open_audio(path) as file:
+    with AudioFile(path) as file:
         return held(file, start_s, end_s, channel)
 
 
-def held(file: "AudioFile", start_s: float, end_s: float | None, channel: int | None) -> Audio:
+def held(file: AudioFile, start_s: float, end_s: float | None, channel: int | None) -> Audio:
     """As `read`, from a file that is open."""
     rate, channels, limit_s = file.rate, file.channels, longest_s(file.channels, file.rate)
     may_be_long = end_s is None or end_s - start_s > limit_s
@@ -70,7 +60,7 @@ def read_demo(path: Path) -> Audio:
     return Audio(*soundfile.read(path, dtype="float32"), label=str(path))
 
 
-def _within_the_limits(file: "AudioFile", blocks: Iterable[Floats]) -> Iterator[Floats]:
+def _within_the_limits(file: AudioFile, blocks: Iterable[Floats]) -> Iterator[Floats]:
     length = 0
     for block in blocks:
         check_size(file.label, length := length + len(block), file.channels, file.rate)

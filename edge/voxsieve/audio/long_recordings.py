@@ -3,17 +3,15 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from voxsieve.arrays import Floats
+from voxsieve.audio.audio_file import AudioFile
 from voxsieve.audio.channels import check_channel, speech_channel
 from voxsieve.audio.samples import RATE, Audio, full_scale, to_mono, too_long, voice_of
 from voxsieve.errors import AudioError
-
-if TYPE_CHECKING:
-    from voxsieve.audio.audio_file import AudioFile
 
 _BLOCK = 1 << 18
 _PIECE_S = 1.5
@@ -33,7 +31,7 @@ class Voice:
     blocks: Iterable[Floats]  # Each (time,) and finite. They can be taken once.
 
     @classmethod
-    def of_file(cls, file: "AudioFile", channel: int | None, limit_s: float) -> "Voice":
+    def of_file(cls, file: AudioFile, channel: int | None, limit_s: float) -> "Voice":
         if file.is_longer_than(limit_s):
             raise too_long(file.label, limit_s)
         if channel is not None:
@@ -85,7 +83,7 @@ def within(voice: Voice, spans: Iterable[tuple[float, float]]) -> Iterator[Float
         at += len(block)
 
 
-def _first_with_speech(file: "AudioFile") -> int:
+def _first_with_speech(file: AudioFile) -> int:
     """This takes a pass over the file, which ends as soon as the first channel proves to hold speech."""
     if file.channels == 1:
         return 0
@@ -94,7 +92,6 @@ def _first_with_speech(file: "AudioFile") -> int:
         found[speech_channel(block, file.rate)] += 1
         if found[0] >= _SURE_BLOCKS:
             break
-    file.rewind()
     counts = [found[channel] for channel in range(file.channels)]
     return next(
         channel for channel, count in enumerate(counts) if count >= min(_SURE_BLOCKS, max(counts) / 4)

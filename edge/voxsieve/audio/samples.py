@@ -76,6 +76,10 @@ def too_long(label: str, limit_s: float) -> AudioError:
     return AudioError(f"{label} is longer than the limit of {limit_s:.0f} s; cut it into pieces")
 
 
+def damaged(label: str) -> AudioError:
+    return AudioError(f"cannot decode {label}: it is truncated or damaged; copy or record it again")
+
+
 def full_scale(samples: NDArray[Any]) -> Floats:
     """Float32 samples, with integers scaled to ±1."""
     if samples.dtype == np.float32:

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias, TypeGuard, cast
 
+from voxsieve.audio.audio_file import AudioFile
 from voxsieve.audio.channels import check_channel
-from voxsieve.audio.decode import held, open_audio, read
+from voxsieve.audio.decode import held, read
 from voxsieve.audio.long_recordings import Voice, sampled
 from voxsieve.audio.samples import Audio, longest_s
 from voxsieve.errors import AudioError
@@ -59,7 +60,7 @@ def at_most(seconds: float, source: Source, channel: int | None = None) -> Audio
     """As `as_audio`, but of a longer file only so much is held, spread evenly over its speech."""
     if not is_path(source):
         return as_audio(source, channel)
-    with open_audio(source) as file:
+    with AudioFile(source) as file:
         if not file.is_longer_than(seconds):
             return held(file, 0.0, None, channel)
         return sampled(Voice.of_file(file, channel, longest_s(file.channels, file.rate)), seconds)
@@ -73,7 +74,7 @@ def for_query(source: Source, channel: int | None = None) -> Audio:
 def opened(source: Source, channel: int | None, limit_s: float) -> Iterator[Voice]:
     """The whole of a source, to read block by block."""
     if is_path(source):
-        with open_audio(source) as file:
+        with AudioFile(source) as file:
             yield Voice.of_file(file, channel, limit_s)
     else:
         yield Voice.of(as_audio(source, channel), limit_s)

@@ -1,6 +1,8 @@
-"""WAV, where FFmpeg cannot serve: a live pipe, the length that a header promised, and two odd layouts."""
+"""Linear WAV, from a file or a live pipe. It is the commonest input, and so loads no FFmpeg."""
 
+import os
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -47,6 +49,33 @@ class WavFormat:
         return samples << 8 if self.padded else samples
 
 
+class Reader:
+    """A file's samples, as `ffmpeg.Decoder` gives those of other formats."""
+
+    def __init__(self, file: BinaryIO, header: WavFormat, samples_at: int) -> None:
+        self._file, self._header, self._samples_at = file, header, samples_at
+        self.rate, self.channels, self.landed_s = int(header.rate), header.channels, 0.0
+        held = max(0, file.seek(0, os.SEEK_END) - samples_at)
+        self._length = min(held, header.data_bytes or held) // (header.channels * header.width)
+        self.stated_s = self._length / self.rate
+
+    def blocks(self, start_s: float, length: int) -> Iterator[tuple[NDArray, int]]:
+        first, frame_bytes = round(start_s * self.rate), self.channels * self._header.width
+        self.landed_s = first / self.rate
+        for at in range(first, self._length, length):
+            self._file.seek(self._samples_at + at * frame_bytes)
+            yield (
+                self._header.samples(self._file.read(min(length, self._length - at) * frame_bytes)),
+                self.rate,
+            )
+
+    def is_longer_than(self, seconds: float) -> bool:
+        return self.stated_s > seconds
+
+    def was_cut(self, read_s: float) -> bool:
+        return bool(self._header.data_bytes) and not read_s
+
+
 def is_wav(start: bytes) -> bool:
     return start[:4] in _ORDERS and start[8:] == b"WAVE"
 
@@ -72,4 +101,5 @@ def _format(body: bytes, order: str, data_bytes: int | None) -> WavFormat:
     padded = (encoding, bits, frame_bytes) == (_PCM, 24, 4 * channels)
     if encoding == _EXTENSIBLE and len(body) >= 28:
         (encoding,) = struct.unpack_from(f"{order}I", body, 24)
-    return WavFormat(rate, channels, 4 if padded else -(-bits // 8), encoding, padded, data_bytes, order)
+    width = 4 if (bits, frame_bytes) == (24, 4 * channels) else -(-bits // 8)
+    return WavFormat(rate, channels, width, encoding, padded, data_bytes, order)

@@ -66,7 +66,7 @@ def emit_utterance(args: argparse.Namespace, utterance: Utterance) -> None:
 
 
 def _utterances(gallery: "Gallery", args: argparse.Namespace) -> Iterator[Utterance]:
-    from voxsieve.audio.decode import open_audio
+    from voxsieve.audio.audio_file import AudioFile
     from voxsieve.audio.samples import RATE
     from voxsieve.live.listener import Listener
     from voxsieve.live.pipe import Pipe
@@ -95,7 +95,7 @@ def _utterances(gallery: "Gallery", args: argparse.Namespace) -> Iterator[Uttera
         _announce(pipe)
         yield from listener.listen(_chunks(pipe, listener))
     else:
-        with open_audio(args.audio) as file:
+        with AudioFile(args.audio) as file:
             yield from listener_for(file.rate, file.channels).listen(file.blocks())
 
 
