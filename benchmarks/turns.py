@@ -6,8 +6,7 @@ python benchmarks/turns.py SPEECH short        short turns in a row, of a member
 python benchmarks/turns.py SPEECH long         `verify` on long clips of two voices
 python benchmarks/turns.py SPEECH der --onnx campplus.onnx   needs pyannote.metrics and what peers.py names
 
-Constants were chosen on every second speaker of each set (--tuning). The default is the other half, which
-was looked at twice meanwhile.
+Constants were chosen on every second speaker of each set (--tuning). The default is the other half.
 """
 
 import argparse
@@ -30,6 +29,7 @@ from voxsieve import Audio, Gallery, Listener, Utterance
 from voxsieve.arrays import Floats
 from voxsieve.audio.decode import read
 from voxsieve.audio.samples import RATE, to_mono
+from voxsieve.gallery.additions import Addition
 
 MEETING_SETS = ("digits", "studio", "home")
 MEMBERS = 5
@@ -44,30 +44,35 @@ class Corpus:
     def __init__(self, args: argparse.Namespace, name: str) -> None:
         self.root, self._args = args.speech / "eval" / name, args
         self.names = sorted(path.name for path in (self.root / "probe").iterdir())[not args.tuning :: 2]
+        self._analysed: dict[str, Addition] = {}
 
     @cache  # noqa: B019
     def clips(self, speaker: str, part: str = "probe") -> list[Floats]:
         return [to_mono(read(path)) for path in sorted((self.root / part / speaker).iterdir())]
 
     def households(self) -> Iterator[tuple[list[str], list[str], Gallery]]:
-        """The members, everybody else, and the members' gallery."""
-        for at in range(0, len(self.names) - MEMBERS + 1, MEMBERS)[: self._args.households]:
-            members = self.names[at : at + MEMBERS]
+        """The members, everybody else in random order, and the members' gallery. All get to be members."""
+        rng, whole = np.random.default_rng(self._args.seed), len(self.names) // MEMBERS
+        for number in range(self._args.households):
+            if not number % whole:
+                names = rng.permutation(self.names).tolist()
+            members = names[number % whole * MEMBERS :][:MEMBERS]
             with (
                 tempfile.TemporaryDirectory() as folder,
                 Gallery(Path(folder, "g"), create=True, model=self._args.model) as gallery,
             ):
                 for name in members:
-                    gallery.enroll(
-                        name, [Audio(clip, RATE) for clip in self.clips(name, "enroll")], force=True
-                    )
-                yield members, self.names[at + MEMBERS :] + self.names[:at], gallery
+                    if name not in self._analysed:
+                        clips = [Audio(clip, RATE) for clip in self.clips(name, "enroll")]
+                        self._analysed[name] = gallery.analyse(clips)
+                    gallery.enroll(name, self._analysed[name], force=True)
+                yield members, rng.permutation([one for one in names if one not in members]).tolist(), gallery
 
-    def meeting(self, members: Sequence[str], guest: str, seed: int) -> Scene:
-        """The guest's enrolment clips are unused, so they make up for having few probes."""
+    def meeting(self, members: Sequence[str], guests: Sequence[str], rng: np.random.Generator) -> Scene:
+        """The guests' enrolment clips are unused, so they make up for having few probes."""
         clips = {name: self.clips(name)[:6] for name in members}
-        clips[guest] = (self.clips(guest) + self.clips(guest, "enroll"))[:4]
-        return scenes.meeting(clips, np.random.default_rng(seed))
+        clips |= {name: (self.clips(name) + self.clips(name, "enroll"))[:4] for name in guests}
+        return scenes.meeting(clips, rng)
 
 
 def listened(gallery: Gallery, samples: Floats) -> list[tuple[Utterance, float]]:
@@ -99,7 +104,7 @@ def television(args: argparse.Namespace) -> None:
     for name, seconds in (("digits", 4.0), ("books", 4.0), ("books", 1.5)):
         corpus, rows = Corpus(args, name), defaultdict(list)
         for seed, (members, others, gallery) in enumerate(corpus.households()):
-            rng = np.random.default_rng(seed)
+            rng = np.random.default_rng([args.seed, seed])
             spoken = {
                 one: [scenes.loudest(clip, seconds) for clip in corpus.clips(one)[:5]] for one in members
             }
@@ -136,40 +141,51 @@ def on_grid(turns: Iterable[tuple[float, float, str | None]], scene: Scene) -> N
 
 
 def meetings(args: argparse.Namespace) -> None:
-    """A turn's time includes the silence within its clip. Strangers meet without any member."""
+    """A turn's time includes the silence within its clip. A guest's turn is named if most of it is."""
     ways: dict[str, Callable[[Gallery, Floats], list]] = {
         "diarize": lambda gallery, x: [(t.start_s, t.end_s, t.name) for t in gallery.diarize(Audio(x, RATE))],
         "listen": lambda gallery, x: [(u.start_s, u.end_s, u.result.name) for u, _ in listened(gallery, x)],
     }
     sets.header(
-        "Set, way", ["Members' time named", "All time misnamed", "Strangers' time named", "CPU, ms a second"]
+        "Set, members + guests, way",
+        ["Members' time named", "All time misnamed", "Guests' time named", "Their turns", "CPU, ms a second"],
     )
     for name in MEETING_SETS:
-        corpus, sums = Corpus(args, name), {way: np.zeros((4, 2)) for way in ways}
+        corpus, rng = Corpus(args, name), np.random.default_rng(args.seed)
+        sums: dict[str, NDArray] = defaultdict(lambda: np.zeros((5, 2)))
         for members, others, gallery in corpus.households():
-            for seed in range(args.meetings):
-                scene = corpus.meeting(members, others[seed], seed)
-                visit = corpus.meeting(others[2 * seed + 1 :][:MEMBERS], others[2 * seed], seed)
-                truth, visited = on_grid(scene.turns, scene), on_grid(visit.turns, visit) != ""
+            for present, guests in ((5, others[:1]), (5, others[1:2]), (3, others[2:5]), (0, others[5:11])):
+                scene = corpus.meeting(members[:present], guests, rng)
                 for way, follow in ways.items():
-                    strangers = on_grid(follow(gallery, visit.samples), visit)[visited] != ""
                     began = time.process_time()
                     turns = follow(gallery, scene.samples)
-                    cpu_s, found = time.process_time() - began, on_grid(turns, scene)
-                    right, wrong = (found == truth)[np.isin(truth, members)], (found != truth) & (found != "")
-                    shares = [
-                        (100 * flags.sum(), len(flags)) for flags in (right, wrong[truth != ""], strangers)
-                    ]
-                    sums[way] += [*shares, (1000 * cpu_s, len(truth) / 100)]
-        for way, summed in sums.items():
-            sets.row(f"{name}, `{way}`", (summed[:, 0] / summed[:, 1]).tolist())
+                    cpu = 1000 * (time.process_time() - began), len(scene.samples) / RATE
+                    sums[f"{present} + {len(guests)}, `{way}`"] += [*shares(scene, turns, members), cpu]
+        for label, summed in sums.items():
+            sets.row(f"{name}, {label}", [part / whole if whole else "-" for part, whole in summed.tolist()])
+
+
+def shares(scene: Scene, turns: Turns, members: Sequence[str]) -> list[tuple[float, int]]:
+    """The first four columns of `meetings`, each as a hundred times the part, and the whole."""
+    truth, found = on_grid(scene.turns, scene), on_grid(turns, scene)
+    own, named = np.isin(truth, members), found != ""
+    guests_turns = [
+        named[round(start_s * 100) : round(end_s * 100)].mean() > 0.5
+        for start_s, end_s, speaker in scene.turns
+        if speaker not in members
+    ]
+    right, wrong, spoken = found == truth, named & (found != truth), truth != ""
+    return [
+        (100 * np.sum(each), len(each))
+        for each in (right[own], wrong[spoken], named[spoken & ~own], guests_turns)
+    ]
 
 
 def short(args: argparse.Namespace) -> None:
     """Three turns of 1.2 s, 1.5 s apart. The last is the same member's, or a stranger's."""
     sets.header("Set", ["Member alone", "after their own", "Stranger alone", "after a member"])
     for name in ("digits", "home", "books"):
-        corpus, rows, rng = Corpus(args, name), [], np.random.default_rng(0)
+        corpus, rows, rng = Corpus(args, name), [], np.random.default_rng(args.seed)
         for members, others, gallery in corpus.households():
             for member in members * 4:
                 turns = [
@@ -201,7 +217,7 @@ def long(args: argparse.Namespace) -> None:
     mixes = (14, 0), (10, 4), (4, 10), (3, 5)
     sets.header("Set", [f"{own} + {other} s" for own, other in mixes])
     for name in ("digits", "home", "books"):
-        corpus, rows, rng = Corpus(args, name), [], np.random.default_rng(0)
+        corpus, rows, rng = Corpus(args, name), [], np.random.default_rng(args.seed)
 
         for members, others, gallery in corpus.households():
             for member in members * 3:
@@ -263,9 +279,9 @@ def der(args: argparse.Namespace) -> None:
         Gallery(Path(folder, "g"), create=True, model=args.model) as empty,
     ):
         for name in MEETING_SETS:
-            corpus = Corpus(args, name)
+            corpus, rng = Corpus(args, name), np.random.default_rng(args.seed)
             for members, others, gallery in corpus.households():
-                scene = corpus.meeting(members, others[0], 0)
+                scene = corpus.meeting(members, others[:1], rng)
                 for way, one in (("voxsieve", empty), ("voxsieve, enrolled", gallery)):
                     one.diarize(clip_of(scene.samples, 0, 5))  # Loads the kernels.
                     turns = timed(way, one.diarize, Audio(scene.samples, RATE))
@@ -302,8 +318,8 @@ def main() -> None:
     parser.add_argument(
         "--tuning", action="store_true", help="use the speakers that constants were chosen on"
     )
-    parser.add_argument("--households", type=int, help="the most of each set")
-    parser.add_argument("--meetings", type=int, default=2, help="for each household")
+    parser.add_argument("--households", type=int, default=4, help="of each set")
+    parser.add_argument("--seed", type=int, default=2027, help="of the households and the scenes")
     parser.add_argument("--minutes", type=int, default=10, help="of the television alone, for each household")
     parser.add_argument("--onnx", type=Path, help="CAM++")
     args = parser.parse_args()
