@@ -199,10 +199,12 @@ def short(args: argparse.Namespace) -> None:
                         [np.pad(turn, (3 * RATE // 2, 0)) for turn in (*turns[:2], last)]
                     )
                     samples += scenes.levelled(rng.standard_normal(len(samples), np.float32), -45)
-                    heard = [
-                        one.result.name for one in Listener(gallery).listen([samples]) if one.start_s > 6
-                    ]
-                    rows[-1] += [gallery.identify(Audio(last, RATE)).name == member, member in heard]
+                    for stream in (samples[-len(last) - 3 * RATE // 2 :], samples):
+                        last_s = (len(stream) - len(last)) / RATE
+                        heard = Listener(gallery).listen([stream])
+                        rows[-1].append(
+                            any(one.result.name == member and one.end_s > last_s for one in heard)
+                        )
         sets.row(f"{name} ({len(rows)})", (100 * np.mean(rows, axis=0)).tolist())
 
 

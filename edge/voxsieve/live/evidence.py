@@ -19,7 +19,7 @@ from voxsieve.turns.track import Track
 _MEMORY_S, _MOST_TURNS = 60.0, 20
 _SAME = 0.7  # A likeness.
 # The margin that a turn needs on its own, since a member's speech would carry anybody's few words.
-_POSSIBLE = -1.3
+_POSSIBLE = -1.0
 _SCRAP_GAP_S, _SCRAPS_S = 5.0, 1.0
 
 
