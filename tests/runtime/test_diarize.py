@@ -25,7 +25,7 @@ ORDER = ["john", "stranger", "ljspeech", "john", "ljspeech", "stranger", "john"]
 
 
 @pytest.fixture(scope="module")
-def speech(demo_clips):
+def talk(demo_clips):
     """Each voice's clips outside its enrolment, joined."""
     folders = {"john": "probe/john", "ljspeech": "probe/ljspeech", "stranger": "stranger"}
     return {
@@ -37,10 +37,10 @@ def speech(demo_clips):
 
 
 @pytest.fixture(scope="module")
-def meeting(speech):
+def meeting(talk):
     """Turns of 3 s with no gap between them."""
     turns = [
-        np.roll(speech[name], -3 * RATE * ORDER[:at].count(name))[: 3 * RATE] for at, name in enumerate(ORDER)
+        np.roll(talk[name], -3 * RATE * ORDER[:at].count(name))[: 3 * RATE] for at, name in enumerate(ORDER)
     ]
     return Audio(np.concatenate(turns), RATE)
 
@@ -84,9 +84,9 @@ def test_an_empty_gallery_gives_labels_that_outlast_blocks(meeting, tmp_path, mo
     assert pattern(at_middles(turns, count=21)) == pattern(ORDER * 3)
 
 
-def test_one_voice_gets_one_label(speech, tmp_path):
+def test_one_voice_gets_one_label(talk, tmp_path):
     with Gallery(tmp_path / "g", create=True) as gallery:
-        for samples in speech.values():
+        for samples in talk.values():
             assert {turn.speaker for turn in gallery.diarize(Audio(samples, RATE))} == {"stranger-1"}
 
 
@@ -112,9 +112,15 @@ def test_sound_without_speech_has_no_turns_and_no_embedding(demo_gallery, length
         demo_gallery.embed(audio)
 
 
+def test_music_is_no_speaker(demo_gallery, speech):
+    folder = speech / "eval" / "music"
+    turns = [turn for path in sorted(folder.glob("*.opus"))[:2] for turn in demo_gallery.diarize(path)]
+    assert sum(turn.end_s - turn.start_s for turn in turns) < 10  # Of 60 s.
+
+
 @pytest.mark.parametrize("seconds", [0.3, 0.45, 0.6, 1.0])
-def test_a_scrap_of_speech_gets_no_wrong_name(demo_gallery, speech, seconds):
-    turns = demo_gallery.diarize(Audio(np.pad(speech["stranger"][4000:][: int(seconds * RATE)], RATE), RATE))
+def test_a_scrap_of_speech_gets_no_wrong_name(demo_gallery, talk, seconds):
+    turns = demo_gallery.diarize(Audio(np.pad(talk["stranger"][4000:][: int(seconds * RATE)], RATE), RATE))
     assert [turn.name for turn in turns] in ([], [None])
 
 
@@ -222,14 +228,14 @@ def test_a_chance_match_gives_way_to_the_rest_of_its_voice():
     assert names(voice("a", -3, 0.5, -5, -6), 5) == [None] * 3
 
 
-def test_a_tracks_steps_add_up_to_the_embedding(demo_gallery, speech):
-    audio = Audio(speech["john"][: 3 * RATE], RATE)
+def test_a_tracks_steps_add_up_to_the_embedding(demo_gallery, talk):
+    audio = Audio(talk["john"][: 3 * RATE], RATE)
     summed = Track.of(Frames.of(demo_gallery.voices()[0], audio)).vectors.sum(axis=0)
     assert summed @ demo_gallery.embed(audio) > 0.9 * np.linalg.norm(summed)
 
 
-def test_frames_that_grow_or_are_pooled_give_the_answer_of_the_whole_clip(demo_gallery, speech):
-    model, audio, frames = demo_gallery.voices()[0], Audio(speech["john"][: 6 * RATE], RATE), None
+def test_frames_that_grow_or_are_pooled_give_the_answer_of_the_whole_clip(demo_gallery, talk):
+    model, audio, frames = demo_gallery.voices()[0], Audio(talk["john"][: 6 * RATE], RATE), None
     for seconds in (1.8, 2.6, 2.61, 3.4, 5, 6):
         frames = Frames.of(model, Audio(audio.samples[: round(seconds * RATE)], RATE), 100.0, frames)
     assert np.diff(frames.times) == pytest.approx(0.01) and np.diff(frames.middles).min() > 0.05

@@ -31,6 +31,7 @@ from voxsieve.turns.track import Track
 
 _BLOCK_S = 120.0
 _LEAST_S = 0.25  # Of speech in a stretch.
+_TALKER = 0.42  # The least talker share in a stretch. Parts of music, barks and cries pass the other tests.
 _EDGE_S = 0.1  # Around the audio of a stretch.
 _REACH_S = 0.45  # A turn takes in so much of the pause on each side.
 _JOIN_S = 1.5  # A shorter pause does not end a speaker's turn.
@@ -82,7 +83,7 @@ class Diarizer:
             return
         frames = Frames.joined(parts)
         track = changes.whitened(Track.of(frames))
-        voices, steps = self._speech(track, self._blind)
+        voices, steps = self._speech(frames, track, self._blind)
         if not len(steps):
             return
         strangers = self._blind.assign(voices)
@@ -92,7 +93,7 @@ class Diarizer:
             self._stretches += map(_Stretch, _spans(track, steps), strangers, unasked)
             return
 
-        voices, own = self._speech(track, self._informed)
+        voices, own = self._speech(frames, track, self._informed)
         overlaps = np.minimum(own[:, 1:], steps[:, 1]) - np.maximum(own[:, :1], steps[:, 0])
         spans = _spans(track, own)
         turns = [frames.between(*span).probed(_audio(block, span)) for span in map(_with_edges, spans)]
@@ -122,14 +123,16 @@ class Diarizer:
         result = self._ask(pooling.pooled(turns), self._options)
         return pooling.margins(self._model.calibration, result, self._options.stranger_rate), result.name
 
-    def _speech(self, track: Track, roster: Roster) -> tuple[Voices, Indices]:
+    def _speech(self, frames: Frames, track: Track, roster: Roster) -> tuple[Voices, Indices]:
         """The track's stretches that are speech, and the steps at which each starts and ends."""
-        assert self._model.embedder
         ends = roster.ends(track)
         voices, steps = Voices.of(track, ends), np.column_stack([ends - np.diff(ends, prepend=0), ends])
-        noisiness = voices.means @ self._model.embedder.not_speech / np.linalg.norm(voices.means, axis=1)
+        noisiness = voices.means @ frames.embedder.not_speech / np.linalg.norm(voices.means, axis=1)
         is_speech = noisiness < self._model.calibration.settings.not_speech_cosine
         is_speech &= np.add.reduceat(track.speech_s, steps[:, 0]) >= _LEAST_S
+        is_speech &= (
+            np.array([frames.between(*span).talker_share for span in _spans(track, steps)]) >= _TALKER
+        )
         return voices[is_speech], steps[is_speech]
 
     def _labelled(self) -> Iterator[Turn]:

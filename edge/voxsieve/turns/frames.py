@@ -20,6 +20,9 @@ _LEVEL_S = 2.0  # The embedder was trained on examples about this long, each at 
 _QUIET = 0.7  # A frame this much of the way from the peak down to the noise, in decibels, is in a pause.
 _CONTEXT = 4  # An output depends on about so many on each side, so they are run again where audio is added.
 
+_Times = NDArray[np.float64]
+_Outputs = tuple[Floats, _Times, NDArray[np.bool_]]  # `outputs`, `middles` and `loud`.
+
 
 @dataclass(frozen=True, eq=False)
 class Frames:
@@ -27,9 +30,9 @@ class Frames:
 
     model: Model
     powers: Floats  # (frames, padded bands) from the filter bank.
-    times: NDArray[np.float64]  # At which each frame starts.
+    times: _Times  # At which each frame starts.
     outputs: Floats  # The embedder's: one for every few frames of speech.
-    middles: NDArray[np.float64]  # The time of each output's middle frame.
+    middles: _Times  # The time of each output's middle frame.
     loud: NDArray[np.bool_]  # Whether each output lies outside the pauses.
 
     @classmethod
@@ -69,6 +72,11 @@ class Frames:
     def output_s(self) -> float:
         """The speech that one output stands for."""
         return _frames_an_output(self.model) / FRAMES_PER_S
+
+    @property
+    def talker_share(self) -> float:
+        """The embedder's estimate of how much of the sound is somebody's speech."""
+        return float(self.embedder.pool(self.outputs[self.loud])[2].mean())
 
     def between(self, start_s: float, end_s: float) -> "Frames":
         own, out = (slice(*times.searchsorted((start_s, end_s))) for times in (self.times, self.middles))
@@ -114,45 +122,31 @@ def _frames_an_output(model: Model) -> int:
     return model.front.embedder_half_hops * model.embedder.settings.stride // 2
 
 
-def _embedded(
-    model: Model, powers: Floats, times: NDArray[np.float64], known: Frames | None
-) -> tuple[Floats, NDArray[np.float64], NDArray[np.bool_]]:
-    """`outputs`, `middles` and `loud`. The embedder runs only on what follows the known outputs."""
+def _embedded(model: Model, powers: Floats, times: _Times, known: Frames | None) -> _Outputs:
+    """The embedder runs only on the speech that follows the known outputs, with some before it as context."""
     front, embedder, span = model.features.front, model.embedder, _frames_an_output(model)
     assert embedder
     logs, speech = front.logs(powers.copy())
-    kept = max(0, len(known.outputs) - _CONTEXT) if known else 0
-    done = (
-        int(times[speech.frames].searchsorted(known.middles[kept - 1])) + span - span // 2
-        if known and kept
-        else 0
-    )
-    frames, done = speech.frames[done % span :], done // span
-    first = max(0, done - _CONTEXT)
+    earlier: _Outputs = np.zeros((0, sum(embedder.centres.shape)), np.float32), times[:0], np.zeros(0, bool)
+    covered = 0  # Frames of speech that the outputs which are kept stand for.
+    if known and len(known.outputs) > _CONTEXT:
+        earlier = known.outputs[:-_CONTEXT], known.middles[:-_CONTEXT], known.loud[:-_CONTEXT]
+        covered = int(times[speech.frames].searchsorted(earlier[1][-1])) + span - span // 2
+    done, skipped = divmod(covered, span)  # Without the skipped frames, the next output is a whole one.
+    frames, first = speech.frames[skipped:], max(0, done - _CONTEXT)
     if len(frames) < max(first + 2, done + 1) * span:
-        if known:
-            return known.outputs, known.middles, known.loud
-        return np.zeros((0, sum(embedder.centres.shape)), np.float32), times[:0], np.zeros(0, bool)
+        return (known.outputs, known.middles, known.loud) if known else earlier
 
-    bands = front.bands(logs, frames)
-    levels = _moving_mean(
-        bands.mean(axis=1), round(_LEVEL_S * FRAMES_PER_S / span) * embedder.settings.stride
-    )
-    rows = slice(first * embedder.settings.stride, None)
-    outputs = embedder.frames(bands[rows] - levels[rows, None])[done - first : len(frames) // span - first]
+    bands, stride = front.bands(logs, frames), embedder.settings.stride
+    bands -= _moving_mean(bands.mean(axis=1), round(_LEVEL_S * FRAMES_PER_S / span) * stride)[:, None]
+    outputs = embedder.frames(bands[first * stride :])[done - first : len(frames) // span - first]
     spanned = frames[done * span :][: len(outputs) * span].reshape(-1, span)
     quiet = -front.settings.floor_db * np.log(10) / 10 - _QUIET * speech.snr
-    middles, loud = (
-        times[spanned[:, span // 2]],
-        logs[spanned, front.settings.filters + 1].max(axis=1) > quiet,
-    )
-    if not (known and kept):
+    middles = times[spanned[:, span // 2]]
+    loud = logs[spanned, front.settings.filters + 1].max(axis=1) > quiet
+    if not covered:
         return outputs, middles, loud
-    return (
-        np.concatenate([known.outputs[:kept], outputs]),
-        np.concatenate([known.middles[:kept], middles]),
-        np.concatenate([known.loud[:kept], loud]),
-    )
+    return np.vstack([earlier[0], outputs]), np.append(earlier[1], middles), np.append(earlier[2], loud)
 
 
 def _moving_mean(values: Floats, length: int) -> Floats:

@@ -78,8 +78,9 @@ class MultichannelSegmenter:
             self._written += len(part)
             if self._written == self._due:
                 yield from self._pass_on(flush=False)
-        if len(chunk):
-            yield from (self._of(self._settled, each) for each in self._first.feed(chunk[:, self._settled]))
+        for at in range(0, len(chunk), step := self._first.capacity):  # Or all its turns are held at once.
+            for segment in self._first.feed(chunk[at : at + step, self._settled]):
+                yield self._of(self._settled, segment)
 
     def flush(self) -> Iterator[Segment]:
         """End the utterance that is under way, as at the end of the stream."""
