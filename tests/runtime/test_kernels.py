@@ -85,6 +85,9 @@ def test_llr_is_the_mean_log_likelihood_ratio_on_the_best_gaussians(rng, shape, 
     np.testing.assert_allclose(
         llr(gmm, gmm.align(pad_rows(x), 5, weights), offsets, steps), expected, atol=2e-4
     )
+    some = np.arange(speakers)[::-2].copy()
+    found = llr(gmm, gmm.align(pad_rows(x), 5, weights), offsets, steps, some)
+    np.testing.assert_allclose(found, expected[::-2], atol=2e-4)
 
 
 def test_compensation_removes_the_channel_directions(rng):
@@ -95,11 +98,14 @@ def test_compensation_removes_the_channel_directions(rng):
     mine, *theirs = (
         ((v - population) * np.sqrt(weights)[:, None]).ravel() for v in (probe, *(offsets * steps[..., None]))
     )
+    rows = np.array([2, 0, 1])
     scaled, position, length = channels.split(probe, population, weights)
     np.testing.assert_allclose(position, basis @ mine, atol=1e-4)
     assert length == pytest.approx(np.linalg.norm(mine - basis.T @ basis @ mine), rel=1e-3)
     np.testing.assert_allclose(
-        inner_products(scaled, population, weights, offsets, steps), np.array(theirs) @ mine, atol=1e-3
+        inner_products(scaled, population, weights, offsets, steps, rows),
+        np.array(theirs)[rows] @ mine,
+        atol=1e-3,
     )
 
 

@@ -140,6 +140,22 @@ def total(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def totals(typing: Any, rows: Any) -> Any:
+    """Of a (`LANES`, `LANES`) float32 array: the sum of row `i`, in lane `i`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = context.make_array(rows)(context, builder, args[0]).data
+        block = [_read(builder, builder.gep(start, [_INT(i * LANES)])) for i in range(LANES)]
+        while half := len(block) // 2:  # Each round leaves half the vectors, and half the lanes to each row.
+            orders = [[(i ^ flip) + LANES * bool(i & half) for i in range(LANES)] for flip in (0, half)]
+            pairs = zip(block[:half], block[half:], strict=True)
+            block = [builder.fadd(*(_shuffle(builder, *pair, order) for order in orders)) for pair in pairs]
+        return block[0]
+
+    return _vector(rows), generate
+
+
+@intrinsic
 def where_greater(typing: Any, left: Any, right: Any, chosen: Any, other: Any) -> Any:
     """`chosen` in the lanes where `left > right`, and `other` in the rest."""
 

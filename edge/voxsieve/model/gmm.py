@@ -82,15 +82,15 @@ class Gmm:
 
 @inline
 def _keep_best(
-    scores: Floats, constants: Floats, lane: int, top: Floats, gaussians: Indices, first: int
+    scores: Floats, constants: Floats, numbers: Floats, lane: int, top: Floats, gaussians: Indices, first: int
 ) -> None:
     """For the frames from column `lane` on: take the highest score out of each, for each rank in turn."""
     for rank in range(len(top)):
-        best, which, index = splat(_NEVER), splat(0.0), splat(0.0)
+        best, which = splat(_NEVER), splat(0.0)
         for gaussian in range(len(constants)):
             score = load(scores, (gaussian, lane)) + everywhere(constants, (gaussian,))
-            best, which = maximum(score, best), where_greater(score, best, index, which)
-            index = index + splat(1.0)
+            which = where_greater(score, best, everywhere(numbers, (gaussian,)), which)
+            best = maximum(score, best)
         store(top, (rank, 0), which)
         for i in range(LANES):
             winner = np.uintp(top[rank, i])
@@ -107,6 +107,11 @@ def _align(
     gaussians, posteriors = empty((best, count + LANES), np.intp), empty((best, count + LANES), np.float32)
     x, scores = zeros((2 * width, COLUMNS), np.float32), empty((len(slopes) + ROWS, COLUMNS), np.float32)
     top, ones, fit = empty((best, LANES), np.float32), empty((count,), np.float32), 0.0
+    numbers = empty(
+        constants.shape, np.float32
+    )  # Counting in a vector would make each step wait for the last.
+    for g in range(len(numbers)):
+        numbers[g] = g
     for start in range(0, count, COLUMNS):
         lanes = range(0, min(COLUMNS, count - start), LANES)
         for lane in lanes:  # The panel has a frame in each column, and its squares below.
@@ -119,7 +124,7 @@ def _align(
             multiply(slopes, (0, 0), starts, (1, 2 * width, 0), x, (0, 0), scores, (g, 0))
         for lane in lanes:
             first = start + lane
-            _keep_best(scores, constants, lane, top, gaussians, first)
+            _keep_best(scores, constants, numbers, lane, top, gaussians, first)
             for i in range(min(LANES, count - first)):
                 fit += top[0, i]
                 ones[first + i] = 1

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voxsieve.arrays import Bytes, Floats
+from voxsieve.arrays import Bytes, Floats, Indices
 from voxsieve.kernels.jit import kernel
 from voxsieve.kernels.linalg import project
 from voxsieve.kernels.memory import empty
@@ -51,22 +51,22 @@ def _remainder(position: Floats, scales: Floats, square: float) -> float:
 
 @kernel
 def inner_products(
-    scaled: Floats, population: Floats, weights: Floats, offsets: Bytes, scales: Floats
+    scaled: Floats, population: Floats, weights: Floats, offsets: Bytes, scales: Floats, rows: Indices
 ) -> Floats:
-    """The product of a probe's scaled supervector with each speaker's, before compensation."""
-    result = empty((len(offsets),), np.float32)
+    """The product of a probe's scaled supervector with that of each speaker in `rows`, uncompensated."""
+    result = empty((len(rows),), np.float32)
     roots = empty(weights.shape, np.float32)
     common = splat(0.0)
     for g in range(len(scaled)):
         roots[g] = np.sqrt(weights[g])
         for column in range(0, scaled.shape[1], LANES):
             common = common + load(scaled, (g, column)) * load(population, (g, column)) * splat(roots[g])
-    for speaker in range(len(offsets)):
-        summed = splat(0.0)
+    for i in range(len(rows)):
+        speaker, summed = np.uintp(rows[i]), splat(0.0)
         for g in range(len(scaled)):
             row = splat(0.0)
             for column in range(0, scaled.shape[1], LANES):
                 row = row + load(scaled, (g, column)) * load(offsets, (speaker, g, column))
             summed = summed + row * splat(roots[g] * scales[speaker, g])
-        result[speaker] = total(summed - common)
+        result[i] = total(summed - common)
     return result

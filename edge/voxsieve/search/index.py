@@ -8,13 +8,12 @@ from voxsieve.arrays import Floats
 from voxsieve.laps import Lap, untimed
 from voxsieve.model.model import Model
 from voxsieve.search.prescreen import Screen
-from voxsieve.search.rescoring import Batch, Probe
-from voxsieve.search.template_cache import TemplateCache
+from voxsieve.search.rescoring import Probe
+from voxsieve.search.template_cache import BATCH, TemplateCache
 from voxsieve.speakers import bits
 from voxsieve.speakers.learning import Speaker
 
 FEWEST_FRAMES = 30  # With fewer frames, a probe's bits add nothing to the embedding's code.
-_BATCH = 64  # Templates scored at a time.
 
 
 class Index:
@@ -31,8 +30,6 @@ class Index:
         self.model, self.slot_of = model, slot_of
         self.screen = Screen(bits.Layout.of(model), read_bits, model.match.code_weight)
         self.templates = TemplateCache(model, read)
-        # The latest batch, with its order and slots. In a household every query wants the same.
-        self._last: tuple[tuple[int, ...], list[str], Batch] | None = None
         self.size = 0
         self.site_offset = 0.0  # Added to every threshold.
 
@@ -59,7 +56,6 @@ class Index:
             rows = np.frombuffer(b"".join(filled.values()), np.uint64).reshape(len(filled), -1)
             self.screen.put(np.array(list(filled)), rows)
         self.templates.drop(slots)
-        self._last = None
 
     def shortlist(self, probe: Probe, count: int, lap: Lap = untimed) -> list[int]:
         """The first stage: the slots of the `count` speakers whose bits are most like the probe's."""
@@ -76,15 +72,11 @@ class Index:
 
     def rescore(self, probe: Probe, slots: Sequence[int], lap: Lap = untimed) -> tuple[list[str], Floats]:
         """The second stage: the names in `slots`, and the calibration's features of each."""
-        order = probe.model.gmm.order
-        if len(slots) > _BATCH:
-            parts = [self.rescore(probe, slots[at : at + _BATCH], lap) for at in range(0, len(slots), _BATCH)]
+        if len(slots) > BATCH:
+            parts = [self.rescore(probe, slots[at : at + BATCH], lap) for at in range(0, len(slots), BATCH)]
             return [name for names, _ in parts for name in names], np.concatenate([rows for _, rows in parts])
-        if self._last is None or self._last[0] != (order, *slots):
-            names, templates = self.templates(slots, order)
-            self._last = (order, *slots), names, Batch(templates)
-        _, names, batch = self._last
+        names, fields, rows = self.templates.held(slots, probe.model.gmm.order)
         lap("templates")
-        features = batch.rescored(probe)
+        features = fields.rescored(probe, rows)
         lap("rescoring")
         return names, features

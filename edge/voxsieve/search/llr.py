@@ -3,48 +3,23 @@
 import numpy as np
 
 from voxsieve.arrays import Bytes, Floats, Indices
-from voxsieve.kernels.jit import inline, kernel
+from voxsieve.kernels.jit import kernel
 from voxsieve.kernels.linalg import sum_of
 from voxsieve.kernels.memory import empty, zeros
-from voxsieve.kernels.simd import LANES, everywhere, exp, load, log, splat, store, transpose
+from voxsieve.kernels.simd import LANES, everywhere, exp, load, log, splat, store, totals
 from voxsieve.model.gmm import Alignment, Gmm
 
 
-def llr(gmm: Gmm, alignment: Alignment, offsets: Bytes, scales: Floats) -> Floats:
+def llr(
+    gmm: Gmm, alignment: Alignment, offsets: Bytes, scales: Floats, rows: Indices | None = None
+) -> Floats:
     """The mean over frames of each speaker's mixture log-likelihood less the background model's.
 
-    Speaker s has the means of `gmm` moved by `offsets[s] * scales[s, :, None]` standard deviations.
+    Speaker s has the means of `gmm` moved by `offsets[s] * scales[s, :, None]` standard deviations. `rows`
+    are the speakers to score; by default all.
     """
-    a = alignment
-    return _llr(a.frames, a.weights, a.gaussians, a.posteriors, gmm.centres, gmm.inverse_std, offsets, scales)
-
-
-@inline
-def _linear_form(
-    centres: Floats,
-    inverse_std: Floats,
-    offsets: Bytes,
-    scales: Floats,
-    start: int,
-    g: int,
-    rows: Floats,
-    slopes: Floats,
-) -> Floats:
-    """With shared variances, the log-ratio on Gaussian g is `slopes · x + constant`: a speaker a lane."""
-    for lane in range(min(LANES, len(offsets) - start)):
-        scale = everywhere(scales, (start + lane, g))
-        for column in range(0, len(slopes), LANES):
-            store(rows, (lane, column), load(offsets, (start + lane, g, column)) * scale)
-    square = shift = splat(0.0)
-    for column in range(0, len(slopes), LANES):
-        transpose(rows, (0, column), len(slopes), LANES, slopes, (column, 0))
-        for lane in range(LANES):
-            d = column + lane
-            offset = load(slopes, (d, 0))
-            slope = offset * everywhere(inverse_std, (g, d))
-            store(slopes, (d, 0), slope)
-            square, shift = square + offset * offset, shift + slope * everywhere(centres, (g, d))
-    return square * splat(-0.5) - shift
+    a, speakers = alignment, (offsets, scales, np.arange(len(offsets)) if rows is None else rows)
+    return _llr(a.frames, a.weights, a.gaussians, a.posteriors, gmm.centres, gmm.inverse_std, *speakers)
 
 
 @kernel
@@ -57,7 +32,9 @@ def _llr(
     inverse_std: Floats,
     offsets: Bytes,
     scales: Floats,
+    rows: Indices,
 ) -> Floats:
+    """With shared variances, a Gaussian moved by m gives the standardised frame z a log-ratio of m·z - m·m/2."""
     # The frames are visited Gaussian by Gaussian, through linked lists, so each template is read once.
     count, width = frames.shape
     first = zeros((len(centres),), np.uintp)  # The links count from 1.
@@ -72,28 +49,42 @@ def _llr(
             following[pair], frame_of[pair], share_of[pair] = first[g], t, posteriors[rank, t]
             first[g] = pair
 
-    result = empty((len(offsets) + LANES,), np.float32)
-    rows, slopes = zeros((LANES, width), np.float32), empty((width, LANES), np.float32)
-    for start in range(0, len(offsets), LANES):
-        ratios = zeros((count, LANES), np.float32)
+    result, z = empty((len(rows) + LANES,), np.float32), empty((width,), np.float32)
+    moves = zeros((LANES, width), np.float32)  # These three have a row for each of `LANES` speakers.
+    squares, terms = zeros((LANES, LANES), np.float32), zeros((LANES, LANES), np.float32)
+    for start in range(0, len(rows), LANES):
+        ratios, speakers = zeros((count, LANES), np.float32), min(LANES, len(rows) - start)
         for gaussian in range(len(centres)):
             link = first[gaussian]
-            if not link:
-                continue
-            constant = _linear_form(centres, inverse_std, offsets, scales, start, gaussian, rows, slopes)
+            for s in range(speakers if link else 0):
+                speaker, square = rows[np.uintp(start + s)], splat(0.0)
+                scale = everywhere(scales, (speaker, gaussian))
+                for n in range(0, width, LANES):
+                    move = load(offsets, (speaker, gaussian, n)) * scale
+                    store(moves, (s, n), move)
+                    square = square + move * move
+                store(squares, (s, 0), square * splat(-0.5))
             while link:
-                row = frame_of[link]
-                a, b, c, d = constant, splat(0.0), splat(0.0), splat(0.0)
-                for n in range(0, width, 4):
-                    a = a + load(slopes, (n, 0)) * everywhere(frames, (row, n))
-                    b = b + load(slopes, (n + 1, 0)) * everywhere(frames, (row, n + 1))
-                    c = c + load(slopes, (n + 2, 0)) * everywhere(frames, (row, n + 2))
-                    d = d + load(slopes, (n + 3, 0)) * everywhere(frames, (row, n + 3))
-                ratio = exp((a + b) + (c + d)) * splat(share_of[link])
-                store(ratios, (row, 0), load(ratios, (row, 0)) + ratio)
+                frame = frame_of[link]
+                for n in range(0, width, LANES):
+                    centred = load(frames, (frame, n)) - load(centres, (gaussian, n))
+                    store(z, (n,), centred * load(inverse_std, (gaussian, n)))
+                for s in range(0, speakers, 4):
+                    a, b = load(squares, (s, 0)), load(squares, (s + 1, 0))
+                    c, d = load(squares, (s + 2, 0)), load(squares, (s + 3, 0))
+                    for n in range(0, width, LANES):
+                        x = load(z, (n,))
+                        a, b = a + x * load(moves, (s, n)), b + x * load(moves, (s + 1, n))
+                        c, d = c + x * load(moves, (s + 2, n)), d + x * load(moves, (s + 3, n))
+                    store(terms, (s, 0), a)
+                    store(terms, (s + 1, 0), b)
+                    store(terms, (s + 2, 0), c)
+                    store(terms, (s + 3, 0), d)
+                ratio = exp(totals(terms)) * splat(share_of[link])
+                store(ratios, (frame, 0), load(ratios, (frame, 0)) + ratio)
                 link = following[link]
         summed = splat(0.0)
         for t in range(count):
             summed = summed + log(load(ratios, (t, 0))) * splat(weights[t])
         store(result, (start,), summed * splat(1 / sum_of(weights)))
-    return result[: len(offsets)]
+    return result[: len(rows)]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voxsieve.arrays import Floats, Words
+from voxsieve.arrays import Floats, Indices, Words
 from voxsieve.kernels.jit import kernel
 from voxsieve.kernels.linalg import overlap, product_and_cosine
 from voxsieve.kernels.memory import empty, row_of
@@ -65,30 +65,29 @@ class Probe:
 
 def rescore(probe: Probe, templates: Templates) -> Floats:
     """(templates, FEATURES). Each row depends on its own template alone."""
-    return Batch(templates).rescored(probe)
+    return Fields(templates).rescored(probe, np.arange(len(templates)))
 
 
-class Batch:
+class Fields:
     """Templates taken apart into their fields, for any number of probes."""
 
     def __init__(self, templates: Templates) -> None:
-        self._count = len(templates)
         # The fields of a single one would be of another type for numba, and be compiled apart.
-        t = templates.repeat(2) if self._count == 1 else templates
+        t = templates.repeat(2) if len(templates) == 1 else templates
         self._means = t["offsets"], t["scales"]
         self._rest = t["norm"], t["counts"], t["embedding"], t["ltas"], t["nap_position"], t["measures"]
 
-    def rescored(self, probe: Probe) -> Floats:
+    def rescored(self, probe: Probe, rows: Indices) -> Floats:
         model, v = probe.model, probe.voiceprint
-        ratios = llr(model.gmm, probe.alignment, *self._means)
-        products = inner_products(probe.scaled, model.population, model.gmm.weights, *self._means)
+        products = inner_products(probe.scaled, model.population, model.gmm.weights, *self._means, rows)
+        ratios = llr(model.gmm, probe.alignment, *self._means, rows)
         mine = probe.norm, v.statistics.counts, v.embedding, v.ltas, probe.nap_position, probe.measures
-        return _features(self._count, ratios, products, probe.talker_share, *mine, *self._rest)
+        return _features(rows, ratios, products, probe.talker_share, *mine, *self._rest)
 
 
 @kernel
 def _features(
-    count: int,
+    rows: Indices,
     ratios: Floats,
     products: Floats,
     talker_share: float,
@@ -105,20 +104,21 @@ def _features(
     their_positions: Floats,
     their_measures: Floats,
 ) -> Floats:
-    result = empty((count, len(FEATURES)), np.float32)
+    result = empty((len(rows), len(FEATURES)), np.float32)
     difference, first = empty(ltas.shape, np.float32), len(COMPARISONS)
-    for s in range(count):
-        shared, cosine = product_and_cosine(position, row_of(their_positions, s))
-        result[s, 0], result[s, 1] = ratios[s], (products[s] - shared) / (norm * their_norms[s])
-        result[s, 2] = product_and_cosine(embedding, row_of(their_embeddings, s))[1]
-        result[s, 3], result[s, 4] = overlap(counts, row_of(their_counts, s)), cosine
+    for s in range(len(rows)):
+        row = np.uintp(rows[s])
+        shared, cosine = product_and_cosine(position, row_of(their_positions, row))
+        result[s, 0], result[s, 1] = ratios[s], (products[s] - shared) / (norm * their_norms[row])
+        result[s, 2] = product_and_cosine(embedding, row_of(their_embeddings, row))[1]
+        result[s, 3], result[s, 4] = overlap(counts, row_of(their_counts, row)), cosine
         mean = square = 0.0
         for band in range(len(ltas)):
-            difference[band] = gap = ltas[band] - their_ltas[s, band]
+            difference[band] = gap = ltas[band] - their_ltas[row, band]
             mean, square = mean + gap / len(ltas), square + gap * gap / len(ltas)
         treble, bass = treble_and_bass(difference)
         result[s, 5], result[s, 6] = np.log(0.1 + np.sqrt(max(square - mean * mean, 0.0))), abs(treble - bass)
         for i in range(len(measures)):
-            result[s, first + i], result[s, first + len(measures) + i] = measures[i], their_measures[s, i]
+            result[s, first + i], result[s, first + len(measures) + i] = measures[i], their_measures[row, i]
         result[s, -2], result[s, -1] = np.log(len(counts)), talker_share
     return result
