@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numba import njit
 
 from voxsieve.arrays import pad_rows, quantise
 from voxsieve.errors import OptionError
@@ -9,6 +10,7 @@ from voxsieve.frontend.decimation import parse
 from voxsieve.kernels import linalg
 from voxsieve.kernels.matmul import panels
 from voxsieve.model import embedder, extractor
+from voxsieve.model.calibration import QUALITY_MEASURES
 from voxsieve.model.gmm import Gmm
 from voxsieve.model.nap import NapBasis, inner_products
 from voxsieve.model.statistics import Statistics
@@ -23,6 +25,11 @@ SHAPES = [(16, 39, 1), (21, 5, 17), (64, 48, 100)]  # Order, dimensions, frames.
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@njit
+def kernel_product(left, right):
+    return linalg.product(left, right)
 
 
 def floats(*arrays):
@@ -112,7 +119,7 @@ def test_compensation_removes_the_channel_directions(rng):
 @pytest.mark.parametrize("rows", [0, 1, 7])
 def test_matrix_products(rng, rows):
     left, right, vector = floats(rng.normal(size=(rows, 15)), rng.normal(size=(12, 32)), rng.normal(size=48))
-    np.testing.assert_allclose(linalg.product(left, panels(right)), left[:, :12] @ right, atol=1e-5)
+    np.testing.assert_allclose(kernel_product(left, panels(right)), left[:, :12] @ right, atol=1e-5)
     codes = rng.integers(-127, 128, (4 * rows, 48), np.int8)
     np.testing.assert_allclose(linalg.project(codes, vector), codes @ vector, atol=1e-3)
 
@@ -150,8 +157,7 @@ def test_pooling_and_projection(rng, weighs_frames):
     n = shares.sum(axis=0)[:, None]
     pooled = (shares.T @ frames[:, 16:48] - n * centres) / (n + 0.5 * n.mean())
     counts, sums, found = embedder._pool(frames, 16, 32)
-    unit = linalg.project(projection, embedder._residuals(counts, sums, 0.5, centres))
-    norm = embedder._normalise(unit, scales, bias)
+    unit, norm = embedder._embedding(counts, sums, 0.5, centres, projection, scales, bias)
     np.testing.assert_allclose(found, talker[:, 0], atol=1e-6)
     np.testing.assert_allclose(unit * np.exp(norm), projection @ pooled.ravel() * scales + bias, atol=0.05)
 
@@ -165,9 +171,9 @@ def test_only_frames_between_two_outputs_of_the_talker_are_kept():
 def test_the_cohort_score_is_the_mean_of_the_nearest_cosines(rng):
     cohort, (vector,) = rng.integers(-127, 128, (64, 16), np.int8), floats(rng.normal(size=16))
     expected = np.sort(cohort / 127 @ vector / np.linalg.norm(vector))[-16:].mean()
-    assert quality._cohort_score(linalg.project(cohort, vector), vector, 16) == pytest.approx(
-        expected, abs=1e-4
-    )
+    ones = np.ones(5, np.float32)
+    found = quality._measures(1.0, ones, ones, 1.0, vector, cohort, 16, ones, ones)
+    assert found[QUALITY_MEASURES.index("cohort score")] == pytest.approx(expected, abs=1e-4)
 
 
 def filled_screen(rng, layout, speakers):

@@ -8,6 +8,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from voxsieve.audio.samples import FRAMES_PER_S, Audio
@@ -142,10 +143,15 @@ def floor_ms(options: QueryOptions, order: int, costs: CostsOf) -> float:
     return math.ceil(100 * costs(rungs(options, order)[-1]).cold.whole[0] / _PLANNED) / 100
 
 
+@lru_cache(64)
+def _asked(decimate: str | None, shortlist: int, order: int | None) -> Effort:
+    return Effort(parse(decimate), shortlist, order)
+
+
 def untimed(options: QueryOptions, order: int) -> Effort:
     """The effort that the options ask for, within `budget_gaussian_frames`. It is the same everywhere."""
     budget = options.budget_gaussian_frames
-    effort = Effort(parse(options.decimate), options.shortlist or max(SHORTLIST, options.top), options.order)
+    effort = _asked(options.decimate, options.shortlist or max(SHORTLIST, options.top), options.order)
     if budget is None:
         return effort
     order = options.order or order

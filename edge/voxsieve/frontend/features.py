@@ -60,7 +60,7 @@ class FrontEnd:
 
     def cepstra(self, logs: Floats, frames: Indices) -> Floats:
         """Cepstra and deltas of the chosen frames, before normalisation."""
-        return _along_time(product(logs, self._cosines), self._taps, frames)
+        return _cepstra(logs, self._cosines, self._taps, frames)
 
     def bands(self, logs: Floats, frames: Indices) -> Floats:
         """The embedder's input for the chosen frames.
@@ -68,8 +68,7 @@ class FrontEnd:
         Only the level is removed. The long-term spectrum says much about a voice, and training under
         random microphones teaches the embedder which part of it to trust.
         """
-        means = _means(logs, frames, self._first_band, logs.shape[1])
-        return _levelled(logs, frames, self._first_band, self.settings.embedder_half_hops, means)
+        return _levelled(logs, frames, self._first_band, self.settings.embedder_half_hops)
 
     def normalised_cepstra(self, logs: Floats, frames: Indices) -> tuple[Floats, tuple[float, float]]:
         """The GMM's input for the chosen frames, and the log spreads that the cepstra and deltas had."""
@@ -101,8 +100,9 @@ def _log_over_floor(powers: Floats, floor: float) -> None:
 
 
 @kernel
-def _along_time(rows: Floats, taps: Floats, frames: Indices) -> Floats:
-    """Filter each column with its taps, at `frames` only. The first and last rows repeat outwards."""
+def _cepstra(logs: Floats, cosines: Floats, taps: Floats, frames: Indices) -> Floats:
+    """Each column is filtered with its taps, at `frames` only. The first and last rows repeat outwards."""
+    rows = product(logs, cosines)
     result, near = empty((len(frames), rows.shape[1]), np.float32), empty((len(taps),), np.intp)
     for i in range(len(frames)):
         for tap in range(len(taps)):
@@ -127,10 +127,10 @@ def _means(rows: Floats, frames: Indices, start: int, stop: int) -> Floats:
 
 
 @kernel
-def _levelled(rows: Floats, frames: Indices, start: int, half_hops: int, means: Floats) -> Floats:
-    """`rows[frames, start:]` less the mean of `means`, at every `half_hops / 2` frames by interpolation."""
+def _levelled(rows: Floats, frames: Indices, start: int, half_hops: int) -> Floats:
+    """`rows[frames, start:]` less their mean, at every `half_hops / 2` frames by interpolation."""
     result = empty(((2 * len(frames) - 2) // half_hops + 1, rows.shape[1] - start), np.float32)
-    level = splat(mean_of(means))
+    level = splat(mean_of(_means(rows, frames, start, rows.shape[1])))
     for i in range(len(result)):
         before, after = frames[i * half_hops // 2], frames[(i * half_hops + 1) // 2]
         for column in range(0, result.shape[1], LANES):

@@ -9,11 +9,11 @@ from typing import Literal
 
 import numpy as np
 
-from voxsieve.arrays import Floats, Indices, padded
+from voxsieve.arrays import ALIGN, Floats, Indices, padded
 from voxsieve.audio.samples import HOP, RATE
 from voxsieve.kernels.jit import inline, kernel
 from voxsieve.kernels.memory import empty, zeros
-from voxsieve.kernels.simd import LANES, everywhere, load, splat, store, transpose
+from voxsieve.kernels.simd import LANES, everywhere, load, prefetch, splat, store, transpose
 
 FFT_SIZE = 512
 BIN_HZ = np.arange(FFT_SIZE // 2 + 1) * (RATE / FFT_SIZE)
@@ -118,6 +118,13 @@ def _real_power(z: Floats, power: Floats) -> None:
         store(power, (_HALF - k, 0), vr * vr + vi * vi)
 
 
+@inline
+def _fetch(rows: Floats, start: int, count: int) -> None:
+    """Writing to lines that are not in the cache would take as long as the transform."""
+    for at in range(start, start + count, ALIGN):
+        prefetch(rows, (0, at))
+
+
 @kernel
 def _powers(samples: Floats, window: Floats, emphasis: float, weights: Floats, spans: Indices) -> Floats:
     frames = (len(samples) - len(window)) // HOP + 1 if len(samples) >= len(window) else 0
@@ -125,6 +132,7 @@ def _powers(samples: Floats, window: Floats, emphasis: float, weights: Floats, s
     z, power = empty((FFT_SIZE, LANES), np.float32), zeros((_HALF + 2, LANES), np.float32)
     for first in range(0, frames, LANES):
         _frame(samples, first, frames - first, window, emphasis, z)
+        _fetch(result, first * len(weights), LANES * len(weights))
         _radix4_pass(z, 128)  # Written out, so that each gap is a constant.
         _radix4_pass(z, 32)
         _radix4_pass(z, 8)

@@ -1,6 +1,6 @@
 """Energy-based speech detection. Every threshold is relative, so a recording's level does not matter."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,7 @@ from voxsieve.settings import VadSettings
 _FAINTEST = 1e-9  # A power below the rounding noise of 16-bit samples.
 
 
-@dataclass(frozen=True, eq=False)
-class Speech:
+class Speech(NamedTuple):
     frames: Indices
     seconds: float  # Faint frames count only in proportion to the clear ones.
     peak: float

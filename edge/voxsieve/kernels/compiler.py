@@ -31,6 +31,11 @@ def link_symbols() -> None:
 
 
 class _Api(PythonAPI):
+    def nrt_adapt_ndarray_from_python(self, array: Any, native: Any) -> Any:
+        """Arguments are only borrowed. numba would allocate and count a reference for each."""
+        kind = ir.FunctionType(ir.IntType(32), [self.pyobj, self.voidptr])
+        return self.builder.call(self._get_function(kind, "numba_adapt_ndarray"), (array, native))
+
     def serialize_object(self, value: Any) -> Any:
         return value if value is np.ndarray else super().serialize_object(value)
 

@@ -24,8 +24,11 @@ from numba.extending import _Intrinsic
 _SETTINGS = ("BOUNDSCHECK", "DEBUGINFO_DEFAULT", "LOOP_VECTORIZE", "OPT", "SLP_VECTORIZE", "USING_SVML")
 _LIBRARIES = sys.stdlib_module_names | {"llvmlite", "numba", "numpy"}  # Their versions stand for their code.
 _PLAIN = {bool, float, int, str, type(None)}
-# The vector type's operators are registered with numba, so no name in a kernel leads to them.
-_VECTOR_TYPE = hashlib.sha256(Path(__file__).with_name("simd.py").read_bytes()).hexdigest()
+# No name in a kernel leads to the compiler, nor to the vector type's operators, which numba looks up.
+_COMPILER, _VECTOR_TYPE = (
+    hashlib.sha256(Path(__file__).with_name(name).read_bytes()).hexdigest()
+    for name in ("compiler.py", "simd.py")
+)
 
 
 def digest(parts: Iterable[object]) -> str:
@@ -34,7 +37,7 @@ def digest(parts: Iterable[object]) -> str:
 
 def of_kernel(dispatcher: Dispatcher) -> str:
     """Changes with the kernel's code, whatever that uses, and the compiler."""
-    versions = numba.__version__, llvmlite.__version__, np.__version__
+    versions = _COMPILER, numba.__version__, llvmlite.__version__, np.__version__
     settings = [getattr(config, name) for name in _SETTINGS]
     return digest([versions, settings, *_describe(dispatcher, (), set())])
 

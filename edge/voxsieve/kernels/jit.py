@@ -110,7 +110,10 @@ def _compiled_for(dispatcher: Any, *args: Any) -> Any:
 
 
 def kernel(function: Function) -> Function:
-    """Compile `function` at its first call, and keep the machine code for later processes."""
+    """Compile `function` at its first call, and keep the machine code for later processes.
+
+    It must not return a part of an array that it was given, since that would not keep the whole alive.
+    """
     dispatcher = njit(pipeline_class=_Compiler, **_OPTIONS)(function)
     dispatcher._cache = _Cache(dispatcher)
     dispatcher._compile_for_args = partial(_compiled_for, dispatcher)

@@ -72,17 +72,22 @@ def nth_smallest(values: Floats, n: int) -> float:
 
     Counting vectorises and has no branches, so this is quicker than a partition, most of all on NEON.
     """
-    below, found = -1, _INFINITY_BITS
-    while found - below > 1:
-        middle, count = (below + found) // 2, np.int32(0)
+    below, above, count = -1, _INFINITY_BITS, np.int32(0)
+    while above - below > 1 and count != n + 1:
+        middle, count = (below + above) // 2, np.int32(0)
         limit = float_of_bits(middle)
         for i in range(len(values)):
             count = np.int32(count + (values[i] <= limit))
-        below, found = (below, middle) if count > n else (middle, found)
+        below, above = (below, middle) if count > n else (middle, above)
+    found, limit_bits = np.int32(0), np.int32(above)
+    for i in range(len(values)):
+        bits = bits_of_float(values[i])
+        bits = bits if bits <= limit_bits else np.int32(0)
+        found = bits if bits > found else found
     return float_of_bits(found)
 
 
-@kernel
+@inline
 def product(left: Floats, right: Floats) -> Floats:
     """`left[:, :depth] @ matrix`, where `right` is `panels(matrix)`. The depth is a multiple of `STEP`."""
     result, runs = (

@@ -32,17 +32,27 @@ class Embedder:
     def _run(self) -> Network:
         return network_of(self.network.tobytes())
 
+    @cached_property
+    def _projecting(self) -> tuple[float, Floats, Bytes, Floats, Floats]:
+        prior = float(self.settings.pooling_prior)
+        return prior, self.centres, self.projection, self.projection_scales, self.bias
+
     def frames(self, bands: Floats) -> Floats:
         """The network's output for (rows, bands): one frame for each whole `stride` of rows."""
-        stride, step, outputs = self.settings.stride, self.settings.length_step, []
-        parts = -(-len(bands) // self.settings.most_rows)
-        length = padded(-(-len(bands) // parts), step)
-        for start in range(0, len(bands), length):
-            part = bands[start : start + length]
-            # Rows are repeated up to a multiple of the step, or at most one stride of them is dropped.
-            whole = _repeated(part, padded(max(1, len(part) - stride), step))
-            outputs.append(self._run(whole)[: len(part) // stride])
-        return outputs[0] if len(outputs) == 1 else np.concatenate(outputs)
+        step, most = self.settings.length_step, self.settings.most_rows
+        length = padded(-(-len(bands) // -(-len(bands) // most)), step)
+        if length < len(bands):
+            return np.concatenate(
+                [self._part(bands[at : at + length]) for at in range(0, len(bands), length)]
+            )
+        return self._part(bands)
+
+    def _part(self, bands: Floats) -> Floats:
+        """Rows are repeated up to a multiple of the step, or at most one stride of them is dropped."""
+        stride, rows = self.settings.stride, len(bands)
+        return self._run(_repeated(bands, padded(max(1, rows - stride), self.settings.length_step)))[
+            : rows // stride
+        ]
 
     def pool(self, frames: Floats) -> tuple[Floats, Floats, Floats]:
         """Each centre's count and sum of values, which add over frames, and each frame's talker share."""
@@ -50,9 +60,7 @@ class Embedder:
 
     def project(self, counts: Floats, sums: Floats) -> tuple[Floats, float]:
         """The unit-length embedding of pooled frames, and the log of the norm that it had."""
-        residuals = _residuals(counts, sums, float(self.settings.pooling_prior), self.centres)
-        embedding = project(self.projection, residuals)
-        return embedding, _normalise(embedding, self.projection_scales, self.bias)
+        return _embedding(counts, sums, *self._projecting)
 
     def __call__(self, bands: Floats) -> tuple[Floats, float, Floats]:
         """The unit-length embedding of (rows, bands), its log norm, and each output frame's talker share."""
@@ -100,23 +108,25 @@ def _pool(frames: Floats, centres: int, values: int) -> tuple[Floats, Floats, Fl
 
 
 @kernel
-def _residuals(counts: Floats, sums: Floats, prior: float, centres: Floats) -> Floats:
-    """Each centre's mean value less the centre, drawn towards 0 where it has few frames; in one row."""
+def _embedding(
+    counts: Floats,
+    sums: Floats,
+    prior: float,
+    centres: Floats,
+    projection: Bytes,
+    scales: Floats,
+    bias: Floats,
+) -> tuple[Floats, float]:
+    """It projects each centre's mean value less the centre, drawn towards 0 where that has few frames."""
     added, means = prior * mean_of(counts) + 1e-9, empty((sums.size,), np.float32)
     for k in range(len(counts)):
         for column in range(0, sums.shape[1], LANES):
             residual = load(sums, (k, column)) - load(centres, (k, column)) * splat(counts[k])
             store(means, (k * sums.shape[1] + column,), residual * splat(1 / (counts[k] + added)))
-    return means
-
-
-@kernel
-def _normalise(embedding: Floats, scales: Floats, bias: Floats) -> float:
-    """Scale, shift and bring to unit length, in place. Returns the log of the norm that it had."""
-    square = np.float32(1e-20)
+    embedding, square = project(projection, means), np.float32(1e-20)
     for i in range(len(embedding)):
         embedding[i] = embedding[i] * scales[i] + bias[i]
         square += embedding[i] * embedding[i]
     for i in range(len(embedding)):
         embedding[i] /= np.sqrt(square)
-    return np.log(square) / 2
+    return embedding, np.log(square) / 2

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,8 +25,7 @@ from voxsieve.kernels.simd import (
 _NEVER = -1e30
 
 
-@dataclass(frozen=True, eq=False)
-class Alignment:
+class Alignment(NamedTuple):
     """Each frame's best Gaussians, best first. Statistics and rescoring both work from one alignment."""
 
     frames: Floats  # (frames, padded dimensions)
@@ -47,7 +47,7 @@ class Gmm:
     means: Floats  # (order, dimensions)
     variances: Floats  # (order, dimensions)
 
-    @property
+    @cached_property
     def order(self) -> int:
         return len(self.weights)
 

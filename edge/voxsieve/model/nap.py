@@ -19,34 +19,27 @@ class NapBasis:
     scales: Floats  # (rank,)
 
     def split(self, supervector: Floats, population: Floats, weights: Floats) -> tuple[Floats, Floats, float]:
-        """The scaled supervector, its position along the directions, and the norm of what is left."""
-        scaled, square = _scaled(supervector, population, weights)
-        position = project(self.directions, scaled.ravel())
-        return scaled, position, _remainder(position, self.scales, square)
+        """The scaled supervector in one row, its position along the directions, and the norm of what is left."""
+        return _split(supervector, population, weights, self.directions, self.scales)
 
 
 @kernel
-def _scaled(supervector: Floats, population: Floats, weights: Floats) -> tuple[Floats, float]:
-    """With its squared norm."""
-    scaled = empty(supervector.shape, np.float32)
-    square = splat(0.0)
-    for g in range(len(scaled)):
+def _split(
+    supervector: Floats, population: Floats, weights: Floats, directions: Bytes, scales: Floats
+) -> tuple[Floats, Floats, float]:
+    scaled, squares = empty((supervector.size,), np.float32), splat(0.0)
+    for g in range(len(supervector)):
         root = splat(np.sqrt(weights[g]))
-        for column in range(0, scaled.shape[1], LANES):
+        for column in range(0, supervector.shape[1], LANES):
             value = (load(supervector, (g, column)) - load(population, (g, column))) * root
-            store(scaled, (g, column), value)
-            square = square + value * value
-    return scaled, total(square)
-
-
-@kernel
-def _remainder(position: Floats, scales: Floats, square: float) -> float:
-    """Scale `position` in place, and give the norm that is left without it."""
-    left = square
+            store(scaled, (g * supervector.shape[1] + column,), value)
+            squares = squares + value * value
+    position = project(directions, scaled)
+    left = square = float(total(squares))
     for i in range(len(position)):
         position[i] *= scales[i]
         left -= position[i] * position[i]
-    return np.sqrt(max(left, max(1e-2 * square, 1e-12)))
+    return scaled, position, np.sqrt(max(left, max(1e-2 * square, 1e-12)))
 
 
 @kernel
@@ -57,16 +50,17 @@ def inner_products(
     result = empty((len(rows),), np.float32)
     roots = empty(weights.shape, np.float32)
     common = splat(0.0)
-    for g in range(len(scaled)):
+    order, width = population.shape
+    for g in range(order):
         roots[g] = np.sqrt(weights[g])
-        for column in range(0, scaled.shape[1], LANES):
-            common = common + load(scaled, (g, column)) * load(population, (g, column)) * splat(roots[g])
+        for n in range(0, width, LANES):
+            common = common + load(scaled, (g * width + n,)) * load(population, (g, n)) * splat(roots[g])
     for i in range(len(rows)):
         speaker, summed = np.uintp(rows[i]), splat(0.0)
-        for g in range(len(scaled)):
+        for g in range(order):
             row = splat(0.0)
-            for column in range(0, scaled.shape[1], LANES):
-                row = row + load(scaled, (g, column)) * load(offsets, (speaker, g, column))
-            summed = summed + row * splat(roots[g] * scales[speaker, g])
+            for n in range(0, width, LANES):
+                row = row + load(scaled, (g * width + n,)) * load(offsets, (speaker, g, n))
+            summed = summed + row * splat(roots[g] * scales[speaker, np.uintp(g)])
         result[i] = total(summed - common)
     return result

@@ -1,6 +1,6 @@
 """A probe against templates: the three scores, and the measures that say what they are worth."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,7 @@ from voxsieve.speakers.template import Templates
 from voxsieve.speakers.voiceprint import Voiceprint
 
 
-@dataclass(frozen=True, eq=False)
-class Probe:
+class Probe(NamedTuple):
     """Everything about a query's speech that does not depend on the gallery."""
 
     model: Model  # At the order that the query asked for.
