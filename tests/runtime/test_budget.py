@@ -134,7 +134,7 @@ def test_the_profile_is_measured_once_for_a_machine(demo_file, demo_clips, monke
         assert gallery.identify(clip, budget_ms=1e6) == first
 
 
-@pytest.mark.parametrize(("budget", "order"), [(25600, 256), (10240, 256), (5000, 64), (400, 16)])
+@pytest.mark.parametrize(("budget", "order"), [(20480, 256), (10240, 256), (5000, 64), (400, 16)])
 def test_a_repeatable_budget(demo_gallery, demo_clips, budget, order):
     clip = Audio(np.tile(read(demo_clips / "probe" / "john" / "1.opus").samples, 10), 16000)
     result = demo_gallery.identify(clip, budget_gaussian_frames=budget)

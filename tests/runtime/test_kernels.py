@@ -229,6 +229,12 @@ def test_decimation():
     assert kept("variable:1.5") == ([0, 8], pytest.approx([4 / 3, 2 / 3]))
 
 
+@pytest.mark.parametrize(("found", "scored"), [(50, 50), (300, 96), (1000, 250)])
+def test_automatic_decimation_needs_an_embedder(found, scored):
+    frames, ones = np.zeros((found, 16), np.float32), np.ones(2, np.float32)
+    assert [len(parse(None)(frames, ones, embedder)[0]) for embedder in (True, False)] == [scored, found]
+
+
 @pytest.mark.parametrize(
     "text", ["", "fixed", "fixed:0", "fixed:1.5", "adaptive:-1", "variable:nan", "half:2"]
 )

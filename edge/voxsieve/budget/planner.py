@@ -1,7 +1,7 @@
 """Chooses the effort that a budget allows.
 
-The rungs give things up in the order in which they cost least accuracy: the GMM's frames, then the
-shortlist and the model's order, and last the audio that the embedder hears.
+It gives things up in the order in which they cost least accuracy: the audio beyond a few seconds, then the
+GMM's frames and order and the shortlist, and last the rest of the audio.
 """
 
 import math
@@ -40,8 +40,7 @@ class _Rung:
 
 
 _RUNGS = (
-    _Rung(parse(None), SHORTLIST, 1, 8.0),
-    _Rung(Decimation(step=4), SHORTLIST, 1, 3.5),
+    _Rung(parse(None), SHORTLIST, 1, 3.5),
     _Rung(Decimation(step=4, most=FEWEST_FRAMES - 1), 8, 4, 0.0),  # Too few frames for a probe's bits.
 )
 

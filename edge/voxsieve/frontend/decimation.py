@@ -11,7 +11,8 @@ from voxsieve.kernels.jit import kernel
 from voxsieve.kernels.memory import empty, zeros
 from voxsieve.kernels.simd import LANES, load, store
 
-_ENOUGH = 160  # Frames. Beside an embedder, every second frame beyond these adds next to nothing.
+# Beside an embedder, more frames than this many, or than this share of a long clip's, add next to nothing.
+_ENOUGH, _ENOUGH_SHARE = 96, 0.25
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Decimation:
     step: int = 1  # The fixed rate: one frame in this many.
     threshold: float | None = None  # The variable rate.
     most: int = 2**31  # The adaptive rate: at most this many frames, evenly spread.
-    automatic: bool = False  # Half of the frames of a longer clip, where an embedder hears them all.
+    automatic: bool = False  # Only enough frames, where an embedder hears them all.
 
     def __call__(
         self, frames: Floats, precisions: Floats, embedder: bool = False
@@ -34,7 +35,8 @@ class Decimation:
         if self.threshold is not None:
             kept = _changes(frames, precisions, self.threshold**2)
             frames, runs = frames[kept], np.diff(kept, append=len(frames))
-        most = min(self.most, max(_ENOUGH, len(frames) // 2)) if self.automatic and embedder else self.most
+        enough = max(_ENOUGH, int(_ENOUGH_SHARE * len(frames)))
+        most = min(self.most, enough) if self.automatic and embedder else self.most
         if most < len(frames):
             frames, runs = _spread(frames, most), None if runs is None else runs[spread(most, len(frames))]
         return frames, None if runs is None else (runs / runs.mean()).astype(np.float32)

@@ -19,7 +19,7 @@ class NapBasis:
     scales: Floats  # (rank,)
 
     def split(self, supervector: Floats, population: Floats, weights: Floats) -> tuple[Floats, Floats, float]:
-        """The scaled supervector in one row, its position along the directions, and the norm of what is left."""
+        """The scaled supervector in one row, its position along the directions, and the norm of the rest."""
         return _split(supervector, population, weights, self.directions, self.scales)
 
 

@@ -34,7 +34,7 @@ def _llr(
     scales: Floats,
     rows: Indices,
 ) -> Floats:
-    """With shared variances, a Gaussian moved by m gives the standardised frame z a log-ratio of m·z - m·m/2."""
+    """A Gaussian whose mean moves by m gives the standardised frame z a log-ratio of m·z - m·m/2."""
     # The frames are visited Gaussian by Gaussian, through linked lists, so each template is read once.
     count, width = frames.shape
     first = zeros((len(centres),), np.uintp)  # The links count from 1.
