@@ -21,7 +21,7 @@ def john(demo_clips, demo_gallery, monkeypatch):
 
 def test_an_untouched_gallery_is_not_read_again(demo_gallery, john):
     statements = []
-    demo_gallery._store._db.follow().set_trace_callback(statements.append)
+    demo_gallery._handle.engine().store._db.follow().set_trace_callback(statements.append)
     assert demo_gallery.identify(john).name == "john"
     assert statements == []
     assert demo_gallery.verify("john", john) and statements[0] == "BEGIN"
