@@ -55,3 +55,8 @@ class LargeModelError(GalleryError):
 
 class ModelChangedError(GalleryError):
     """The gallery got another model while a call was under way. Nothing was changed."""
+
+
+def listed(items: list[str], most: int) -> str:
+    """For a message, which must stay short however many there are."""
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")

@@ -12,7 +12,7 @@ import soundfile
 from voxsieve import Audio, Gallery, model_file
 from voxsieve.audio.decode import read_demo
 from voxsieve.cli import main
-from voxsieve.errors import GalleryError
+from voxsieve.errors import GalleryError, WriteError
 from voxsieve.speakers import kept_speech
 from voxsieve.storage.directory import Site
 from voxsieve.storage.export import Export
@@ -172,3 +172,12 @@ def test_bulk_enrolment_leaves_out_another_person_and_says_so(demo_clips, demo_g
         gallery.import_from(tmp_path / "out")
         assert gallery.speakers() == demo_gallery.speakers()
         assert gallery.info()["speakers_with_audio"] == 2
+
+
+@pytest.mark.parametrize("stem", ["", ".", "..", "./", ".npz"])
+def test_an_export_to_a_folder_alone_is_refused(demo_gallery, tmp_path, monkeypatch, stem):
+    (folder := tmp_path / "here").mkdir()
+    monkeypatch.chdir(folder)
+    with pytest.raises(WriteError, match="needs a name"):
+        demo_gallery.export(stem)
+    assert not list(folder.iterdir())

@@ -13,6 +13,7 @@ from voxsieve.audio.decode import read
 from voxsieve.audio.rooms import room_response
 from voxsieve.audio.samples import to_mono
 from voxsieve.cli import main
+from voxsieve.gallery import site_calibration
 from voxsieve.speakers import enrolment, learning
 from voxsieve.storage.export import Export
 
@@ -214,6 +215,21 @@ def test_calibration_leaves_out_a_members_speech(demo_gallery, voices, joined):
     assert (clean.left_out, "'john'" in report.left_out[0]) == ((), True)
     assert report.offset <= max(clean.offset, 0)
     assert demo_gallery.identify(voices["john"][1]).name == "john"
+
+
+def clips_with(*margins):
+    """One recording each, all most like alice. A fifth of strangers reach 3 less than one in a hundred do."""
+    return [
+        site_calibration._Clip(at, f"{at}.wav", 0, True, "alice", m, m + 3) for at, m in enumerate(margins)
+    ]
+
+
+def test_one_sure_clip_shows_whose_the_weaker_ones_are():
+    own = 5, 3, 3, 2.5, 2, 1.5
+    clips = clips_with(*own, *np.linspace(-8, -3, 12))
+    assert site_calibration._members_among(clips) == clips[: len(own)]
+    with pytest.raises(errors.AudioError, match=r"0\.wav sounds like 'alice'"):
+        site_calibration._members_among(clips_with(*own, -1, -2))
 
 
 def test_calibration_hears_all_of_a_long_file_and_says_where_a_member_speaks(demo_gallery, voices, tmp_path):

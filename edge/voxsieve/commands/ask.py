@@ -51,8 +51,6 @@ def _ask_of_each(args: argparse.Namespace, ask: Callable[..., Result]) -> int:
 
 
 def _calibrate(args: argparse.Namespace) -> int:
-    from voxsieve.audio.sources import each_audio
-
     if bool(args.audio) == args.reset:
         raise OptionError("give either recordings of strangers or --reset")
     with open_gallery(args) as gallery:
@@ -60,9 +58,13 @@ def _calibrate(args: argparse.Namespace) -> int:
             gallery.reset_calibration()
             console.emit(args, {"offset": 0.0}, "the model's own threshold holds again")
             return console.DONE
-        report = gallery.calibrate(each_audio(args.audio, args.channel))
+        report = gallery.calibrate(args.audio, channel=args.channel)
     for clip in report.left_out:
         console.note(f"left out: {clip}")
+    if report.members_after < report.members_before / 2:
+        console.note(
+            "warning: these voices score much as members do; if one is a member, run calibrate --reset"
+        )
     console.emit(
         args,
         asdict(report),

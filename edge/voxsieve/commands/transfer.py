@@ -38,6 +38,10 @@ def add_parsers(commands: Any) -> None:
     add_keeping_options(parser)
 
 
+def _speakers(count: int) -> str:
+    return f"{count} speaker{'s' * (count != 1)}"
+
+
 def _info(args: argparse.Namespace) -> int:
     with open_gallery(args) as gallery:
         _emit_info(args, gallery.info())
@@ -53,7 +57,8 @@ def _emit_info(args: argparse.Namespace, info: dict[str, Any]) -> None:
         f"{embedder} an embedder",
         "calibration: "
         + (f"this site's ({info['site_offset']:+.2f})" if info["site_offset"] else "the model's"),
-        "audio:       " + (f"kept, of {kept} speakers" if info["keep_audio"] else "not kept"),
+        "audio:       "
+        + (f"kept, of {kept} among {_speakers(info['speakers'])}" if info["keep_audio"] else "not kept"),
     ]
     if large := info["large_model"]:
         state = large["fault"] or ("measured" if large["measured"] else "not measured, so used with caution")
@@ -85,8 +90,8 @@ def _upgrade(args: argparse.Namespace) -> int:
         count, model_id = gallery.upgrade(args.model, corpus=args.corpus), gallery.info()["model_id"]
     if args.large_model:  # Only now may it have everybody's speech.
         open_gallery(args, large_model=args.large_model).close()
-    done = f"{count} speakers were" if count else "nobody needed to be"
-    line = f"the gallery has the model {model_id}; {done} enrolled again"
+    done = f"enrolled {_speakers(count)} again" if count else "nobody needed to be enrolled again"
+    line = f"the gallery has the model {model_id}; {done}"
     console.emit(args, {"speakers": count, "model_id": model_id}, line)
     return console.DONE
 
@@ -98,7 +103,7 @@ def _export(args: argparse.Namespace) -> int:
         count = gallery.export(args.stem, replace=args.force, audio=args.audio)
     files = [str(path) for path in paths(args.stem)]
     console.emit(
-        args, {"speakers": count, "files": files}, f"exported {count} speakers to {' and '.join(files)}"
+        args, {"speakers": count, "files": files}, f"exported {_speakers(count)} to {' and '.join(files)}"
     )
     return console.DONE
 
@@ -115,6 +120,6 @@ def _import(args: argparse.Namespace) -> int:
         before = gallery.names() if args.sync else []
         names = gallery.import_from(args.export, replace=args.replace, sync=args.sync)
     removed = sorted(set(before) - set(names))
-    lines = f"imported {len(names)} speakers", *(f"removed {name}" for name in removed)
+    lines = f"imported {_speakers(len(names))}", *(f"removed {name}" for name in removed)
     console.emit(args, {"speakers": len(names), "removed": removed}, *lines)
     return console.DONE

@@ -47,12 +47,11 @@ def enroll(handle: Handle, name: str, addition: Addition, start_over: bool, forc
     with handle.reading(engine) as store:
         known = speaker.voiceprint(model) if (speaker := earlier(store)) else None
         second_name = checks.second_name(engine.index(may_be_empty=True), name, recordings)
-        if known and not force:
-            checks.refuse_other_members(engine.index(), name, recordings, _FORCE)
+        misplaced = checks.other_members(engine.index(), name, recordings) if known and not force else ()
     if force:
         doubts = checks.doubts(checks.other_voice(model, recordings, known)[0])
     else:
-        doubts = checks.refuse_others(model, name, recordings, known, _FORCE)
+        doubts = checks.refuse_others(model, name, recordings, known, _FORCE, misplaced)
     with handle.writing(engine) as store:
         if not store.settings.keep_audio:
             addition = replace(addition, speech=None)

@@ -9,7 +9,7 @@ from itertools import accumulate, compress
 import numpy as np
 
 from voxsieve.arrays import Floats, spread
-from voxsieve.errors import AnotherPersonError, TooLittleSpeechError
+from voxsieve.errors import AnotherPersonError, TooLittleSpeechError, listed
 from voxsieve.model.calibration import FEATURES
 from voxsieve.model.model import Model
 from voxsieve.options import STRANGER_RATE
@@ -51,31 +51,33 @@ def require_enough(recordings: Sequence[Analysed], earlier_s: float = 0.0) -> No
 
 
 def refuse_others(
-    model: Model, name: str, recordings: Sequence[Analysed], earlier: Voiceprint | None, cure: str
+    model: Model,
+    name: str,
+    recordings: Sequence[Analysed],
+    earlier: Voiceprint | None,
+    cure: str,
+    of_other_members: Sequence[Analysed] = (),
 ) -> list[str]:
     """Refuse speech that is clearly another person's. Return warnings about any that may be."""
     odd, clearly = other_voice(model, recordings, earlier)
-    if clearly:
-        raise _refusal(odd, f"another person than {'the rest of ' if earlier is None else ''}{name!r}", cure)
+    if wrong := [one.label for one in recordings if (clearly and one in odd) or one in of_other_members]:
+        whom = f"{'the rest of ' if earlier is None else ''}{name!r}"
+        raise AnotherPersonError(
+            f"the speech in {listed(wrong, _MOST_LISTED)} sounds like another person than {whom}, "
+            f"so nothing was stored; {cure}"
+        )
     return doubts(odd)
 
 
-def refuse_other_members(index: Index, name: str, recordings: Sequence[Analysed], cure: str) -> None:
-    """Refuse an addition to `name` to which `identify` would give another member's name, by a wide lead."""
-    scorable, wrong = _scorable(index.model, recordings), []
+def other_members(index: Index, name: str, recordings: Sequence[Analysed]) -> list[Analysed]:
+    """The recordings to which `identify` would give another member's name than `name`, by a wide lead."""
+    scorable, found = _scorable(index.model, recordings), []
     for at in spread(min(len(scorable), _MOST_REFERENCES), len(scorable)) if scorable else ():
         verdict = query.compare(index, Probe.of(index.model, *scorable[at].as_probe), claimed=name)
         lead = verdict.scores[0] - verdict.scores[verdict.names.index(name)]
         if lead > _OTHER_MEMBER_LEAD and verdict.margin(STRANGER_RATE) >= 0:
-            wrong.append(scorable[at])
-    if wrong:
-        raise _refusal(wrong, f"another person than {name!r}, and one who is enrolled", cure)
-
-
-def _refusal(odd: Sequence[Analysed], whom: str, cure: str) -> AnotherPersonError:
-    listed = ", ".join(one.label for one in odd[:_MOST_LISTED])
-    listed += f" and {len(odd) - _MOST_LISTED} more" if len(odd) > _MOST_LISTED else ""
-    return AnotherPersonError(f"the speech in {listed} sounds like {whom}, so nothing was stored; {cure}")
+            found.append(scorable[at])
+    return found
 
 
 def doubts(odd: Sequence[Analysed]) -> list[str]:

@@ -271,11 +271,11 @@ class Gallery:
         with self._handle.lock:
             return self._handle.engine().bench(clips)
 
-    def calibrate(self, strangers: Source | Iterable[Source]) -> SiteReport:
+    def calibrate(self, strangers: Source | Iterable[Source], *, channel: int | None = None) -> SiteReport:
         """Fit the threshold to this site, from recordings of people who are not enrolled."""
         from voxsieve.gallery import site_calibration
 
-        return site_calibration.calibrate(self._handle, each_source(strangers))
+        return site_calibration.calibrate(self._handle, each_source(strangers), channel)
 
     def reset_calibration(self) -> None:
         """Go back to the model's own thresholds."""

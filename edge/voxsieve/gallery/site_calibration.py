@@ -50,7 +50,7 @@ class _Clip:
         return self.recording == other.recording and abs(self.start_s - other.start_s) < 0.7 * _CLIP_S
 
 
-def calibrate(handle: Handle, recordings: Iterable[Source]) -> SiteReport:
+def calibrate(handle: Handle, recordings: Iterable[Source], channel: int | None) -> SiteReport:
     """The slow work holds no lock."""
 
     def compare(probe: Probe) -> Verdict:
@@ -60,7 +60,7 @@ def calibrate(handle: Handle, recordings: Iterable[Source]) -> SiteReport:
     with handle.reading(engine := handle.engine()):
         engine.index()  # An empty gallery is refused before any audio is read.
         referee = engine.referee()
-    report, large_offset = _fit(engine.model, compare, recordings, referee)
+    report, large_offset = _fit(engine.model, compare, recordings, channel, referee)
     with handle.writing(engine) as store:
         if sha256_of(store.settings.large) != (referee and referee.large.sha256):
             large_offset = None  # It was measured on a large model that the gallery no longer has.
@@ -70,14 +70,18 @@ def calibrate(handle: Handle, recordings: Iterable[Source]) -> SiteReport:
 
 
 def _fit(
-    model: Model, compare: Callable[[Probe], Verdict], recordings: Iterable[Source], referee: Referee | None
+    model: Model,
+    compare: Callable[[Probe], Verdict],
+    recordings: Iterable[Source],
+    channel: int | None,
+    referee: Referee | None,
 ) -> tuple[SiteReport, float | None]:
     """`compare` puts a probe to the gallery. Beside the report comes the offset for the large model."""
     clips: list[_Clip] = []
     judged: list[_Clip] = []
     for number, source in enumerate(recordings):
         found = len(clips)
-        with opened(source, None, MAX_SECONDS) as voice:
+        with opened(source, channel, MAX_SECONDS) as voice:
             for start_s, counts, clip, probe in _probes(model, voice):
                 verdict = compare(probe)
                 present = verdict.rule.site_offset
@@ -123,19 +127,26 @@ def _bulk_shift(clips: Sequence[_Clip]) -> float:
 def _members_among(clips: Sequence[_Clip]) -> list[_Clip]:
     """The clips that hold a member's speech: those that would get a name, even at this site's threshold."""
     counted = [clip for clip in clips if clip.counts]
-    sure = [clip for clip in counted if clip.margin > _SURELY_A_MEMBER]
-    lengths = Counter(clip.recording for clip in counted)
-    for clip in sure if len(sure) > _ANCHOR_RATE * len(counted) else ():
-        if 2 * sum(other.recording == clip.recording for other in sure) > lengths[clip.recording]:
-            raise AudioError(f"{clip.label} sounds like {clip.name!r}; use only people who are not enrolled")
-    # The highest stay out of this estimate, since they are the ones in question.
-    unsure = [clip for clip in counted if clip.margin <= _SURELY_A_MEMBER]
-    lower = sorted(unsure, key=lambda clip: clip.margin)[:-_STRAY_CLIPS]
+    present = {clip.name for clip in clips if clip.margin > _SURELY_A_MEMBER}
+    _refuse_members(counted, present)
+    # The site's level of strangers' margins. The highest stay out of it, since they are the ones in question.
+    rest = sorted((c for c in counted if c.name not in present or c.margin <= 0), key=lambda c: c.margin)
+    lower = rest if present else rest[:-_STRAY_CLIPS]
     level = max(0.0, _bulk_shift(lower)) if len(lower) >= _FEWEST_CLIPS else _SURELY_A_MEMBER
     passing = [clip for clip in clips if clip.margin > min(level, _SURELY_A_MEMBER)]
-    present = {clip.name for clip in passing if clip.margin > _SURELY_A_MEMBER}
     often = Counter(clip.name for clip in passing if clip.counts)
     return [clip for clip in passing if clip.name in present or often[clip.name] <= _STRAY_CLIPS]
+
+
+def _refuse_members(counted: Sequence[_Clip], present: set[str]) -> None:
+    """Refuse speech that is too much a member's for the rest to show the strangers' level."""
+    sure = [clip for clip in counted if clip.margin > _SURELY_A_MEMBER]
+    theirs = [clip for clip in counted if clip.name in present and clip.margin > 0]
+    lengths, sure_lengths = (Counter(clip.recording for clip in clips) for clips in (counted, sure))
+    whole = [clip for clip in sure if 2 * sure_lengths[clip.recording] > lengths[clip.recording]]
+    if 2 * len(theirs) > len(counted) or (whole and len(sure) > _ANCHOR_RATE * len(counted)):
+        clip = max(whole or theirs, key=lambda clip: clip.margin)
+        raise AudioError(f"{clip.label} sounds like {clip.name!r}; use only people who are not enrolled")
 
 
 def _probes(model: Model, voice: Voice) -> Iterator[tuple[float, bool, Audio, Probe]]:

@@ -11,7 +11,14 @@ from pathlib import Path
 
 from voxsieve import model_file
 from voxsieve.audio.sources import each_audio
-from voxsieve.errors import AudioError, BadNameError, GalleryError, LargeModelError, TooLittleSpeechError
+from voxsieve.errors import (
+    AudioError,
+    BadNameError,
+    GalleryError,
+    LargeModelError,
+    TooLittleSpeechError,
+    listed,
+)
 from voxsieve.gallery import enrolment_checks, entries
 from voxsieve.gallery.additions import Addition, Enroller
 from voxsieve.gallery.handle import Handle, ModelSource, checked_model
@@ -103,9 +110,8 @@ def _folders_of(corpus: str | os.PathLike[str] | None) -> dict[str, Path]:
 
 def _require_speech(missing: Sequence[str], cure: str, error: type[GalleryError] = GalleryError) -> None:
     if missing:
-        names = ", ".join(map(repr, missing[:_MOST_NAMED]))
-        more = f" and {len(missing) - _MOST_NAMED} more" if len(missing) > _MOST_NAMED else ""
-        raise error(f"nothing was changed: no speech is kept of {names}{more}; {cure}")
+        names = listed([repr(name) for name in missing], _MOST_NAMED)
+        raise error(f"nothing was changed: no speech is kept of {names}; {cure}")
 
 
 def _enrolled_again(enroller: Enroller, name: str, kept: Sequence[bytes], folder: Path | None) -> Speaker:

@@ -64,6 +64,8 @@ def write(
 ) -> int:
     """Export speakers of the model whose file holds `content`, and return how many there were."""
     npz_path, bits_path = paths(stem)
+    if npz_path.name in (".npz", "..npz", "...npz"):
+        raise WriteError(f"an export needs a name, such as {Path(stem) / 'backup'}, and not only a folder")
     if not replace:
         refuse_existing(npz_path, bits_path)
     model, crc, waiting = model_file.from_bytes(content, "the model"), 0, iter(speakers)
