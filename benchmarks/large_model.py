@@ -4,11 +4,10 @@ python benchmarks/large_model.py SPEECH --campplus ONNX [--cache FILE]
 
 Every probe is put to each household of five. In the odd-member protocol each speaker of a set is enrolled
 alone, and beside four from another set; the set's other speakers are the strangers. `telephone` is part of
-`books`, with nothing outside 300 to 3400 Hz on either side. The columns after it are 25 like voices of
-`phones`, with that sound of protocols.py on both sides.
+`books`, with nothing outside 300 to 3400 Hz on either side. The columns after it are the first 25 speakers of
+`phones`, mostly children, with that sound of protocols.py on both sides.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,7 +21,7 @@ import numpy as np
 
 import protocols
 import sets
-from peer_accuracy import LENGTHS, SETS
+from peer_accuracy import CHILDREN, LENGTHS, SETS
 from peers import EmbeddingCache
 from voxsieve import Audio, model_file
 from voxsieve.audio.samples import RATE, to_mono
@@ -85,7 +84,7 @@ def _telephone(samples: np.ndarray) -> np.ndarray:
 def clips(speech: Path, name: str, part: str) -> list[Held]:
     if name in SETS:
         return sets.clips(speech, name, part)
-    source, speakers, each = ("books", 35, 3) if name == "telephone" else ("phones", 25, 2)
+    source, speakers, each = ("books", 35, 3) if name == "telephone" else ("phones", CHILDREN, 2)
     change = {"telephone": _telephone, "no sound": np.array}.get(name) or protocols._change(
         speech, source, name
     )
@@ -164,32 +163,31 @@ def outcomes(
     return found | {"members asked": asked[member].mean(), "strangers asked": asked[~member].mean()}
 
 
-ROWS = {
-    "Named: without a large model": (5, "named without"),
-    "with CAM++ on close calls": (5, "named close"),
-    "with CAM++ on every clip": (5, "named all"),
-    "Strangers: with CAM++ on close calls": (5, "strangers close"),
-    "a member alone": (1, "strangers close"),
-    "the odd member beside four": ("odd", "strangers close"),
-    "households of 20": (20, "strangers close"),
-    "Asked: members' clips": (5, "members asked"),
-    "strangers' clips": (5, "strangers asked"),
-    "CPU time for members' clips, of CAM++'s": (5, "cpu"),
-}
+ROWS = (
+    ("Named: without a large model", 5, "named without"),
+    ("with CAM++ on close calls", 5, "named close"),
+    ("with CAM++ on every clip", 5, "named all"),
+    ("Strangers: without a large model", 5, "strangers without"),
+    ("with CAM++ on close calls", 5, "strangers close"),
+    ("the same, a member alone", 1, "strangers close"),
+    ("the odd member beside four", "odd", "strangers close"),
+    ("households of 20", 20, "strangers close"),
+    ("Asked: members' clips", 5, "members asked"),
+    ("strangers' clips", 5, "strangers asked"),
+    ("CPU time for members' clips, of CAM++'s", 5, "cpu"),
+)
 
 
 def report(model: Model, judge: Judge, found: dict) -> None:
     for length in LENGTHS:
-        rows = defaultdict(list)
-        for name in COLUMNS:
-            trials = found[name, length]
-            by_size = {size: outcomes(model, judge, trials, size) for size in (1, 5, 20)}
-            by_size["odd"] = outcomes(model, judge, trials, 5, odd=True)
-            for label, (size, figure) in ROWS.items():
-                rows[label].append(100 * float(by_size[size][figure]))
+        columns = [
+            {size: outcomes(model, judge, found[name, length], size) for size in (1, 5, 20)}
+            | {"odd": outcomes(model, judge, found[name, length], 5, odd=True)}
+            for name in COLUMNS
+        ]
         sets.header(f"%, {length}", COLUMNS)
-        for label, values in rows.items():
-            sets.row(label, values)
+        for label, size, figure in ROWS:
+            sets.row(label, [100 * float(column[size][figure]) for column in columns])
 
 
 def main() -> None:

@@ -25,6 +25,7 @@ from voxsieve.speakers.kept_speech import loudest
 SETS = ("books", "rooms", "home", "studio", "digits", "phones", "words")
 LENGTHS = {"whole clips": 1e3, "commands of 1.5 s": 1.5}
 STRANGER_RATE = 0.015
+CHILDREN = 25  # So many of the first speakers of `phones` are mostly children.
 
 
 @dataclass(frozen=True)
@@ -77,14 +78,16 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cache", type=Path, help="keeps CAM++'s embeddings and their times between runs")
 
 
-def report(name: str, trials: Callable[..., Trials]) -> None:
+def report(name: str, trials: Callable[..., Trials], children: Callable[..., Trials]) -> None:
     threshold = threshold_of(trials(one, seconds) for one in SETS for seconds in LENGTHS.values())
     for length, seconds in LENGTHS.items():
-        sets.header(f"{name} above {threshold:.3f}, {length}, %", (*SETS, "crowd"))
-        sets.row("Rank-1", [100 * trials(one, seconds).rank_1() for one in (*SETS, "crowd")])
+        columns = [*(trials(one, seconds) for one in SETS), children("phones", seconds)]
+        sets.header(f"{name} above {threshold:.3f}, {length}, %", (*SETS, "children", "crowd"))
+        sets.row("Rank-1", [100 * one.rank_1() for one in (*columns, trials("crowd", seconds))])
         for side, label in enumerate(("Named", "Strangers")):
-            shares = [np.mean(trials(one, seconds).households()[side] > threshold) for one in SETS]
-            sets.row(label, [*(100 * float(share) for share in shares), ""])
+            sets.row(
+                label, [*(100 * float(np.mean(one.households()[side] > threshold)) for one in columns), ""]
+            )
 
 
 def main() -> None:
@@ -92,7 +95,7 @@ def main() -> None:
     args = parser.parse_args()
     with open_peers(args, EMBEDDERS) as peers:
         for peer in peers.values():
-            report(peer.name, scorer(peer, args.speech, args.cache))
+            report(peer.name, *(scorer(peer, args.speech, args.cache, most) for most in (None, CHILDREN)))
 
 
 if __name__ == "__main__":
