@@ -224,6 +224,12 @@ def test_a_stretch_takes_its_voices_name_only_if_it_fits_as_the_others_do():
     assert names(voice("a", 2, -1, {"b": -1, "a": -2}), 5) == [None, None]
 
 
+def test_a_voice_that_fits_two_members_alike_gets_neither_name():
+    stretches = voice("a", 3, {"a": -1, "b": -1.1}, {"a": -1, "b": -1.2})
+    stretches[0].speaker.sums["b"] = stretches[0].speaker.sums["a"] - 1
+    assert names(stretches, 5) == [None, None]
+
+
 def test_a_chance_match_gives_way_to_the_rest_of_its_voice():
     assert names(voice("a", -3, 0.5, -5, -6), 5) == [None] * 3
 

@@ -10,11 +10,12 @@ from dataclasses import dataclass, field
 from itertools import islice
 from operator import itemgetter
 
-_LOWEST, _HIGHEST = -9.0, 5.0  # A margin beyond these counts as these.
+_LOWEST = -9.0  # A lower margin, or none, counts as this.
 _LEAST = 0.5  # The margin that a voice needs. Its turns are many chances of a wrong name, so it is above 0.
-_COMPANY = 3.0  # It needs this much less, times the share of the members who have been found in other voices.
-_AGREEING = 0.85  # The share of a voice's speech whose own queries the member must lead.
-_UNDER_USUAL = 2.0  # A stretch that fits the member this much worse than its voice's others may be a guest's.
+_COMPANY = 2.0  # It needs this much less, times the share of the members who have been found in other voices.
+_LEAD = 0.7  # Over the next member.
+_AGREEING = 0.92  # The share of a voice's speech whose own queries the member must lead.
+_UNDER_USUAL = 2.8  # A stretch that fits the member this much worse than its voice's others may be a guest's.
 
 
 @dataclass(eq=False)
@@ -39,7 +40,7 @@ class Speaker:
 
     def count(self, margins: Mapping[str, float], seconds: float) -> None:
         self.speech_s += seconds
-        self.sums.update({name: seconds * (_bounded(margin) - _LOWEST) for name, margin in margins.items()})
+        self.sums.update({name: seconds * max(0, margin - _LOWEST) for name, margin in margins.items()})
 
     def absorb(self, other: "Speaker") -> None:
         self.speech_s += other.speech_s
@@ -69,7 +70,7 @@ def names(stretches: Sequence[Said], household: int) -> list[str | None]:
         own = spoken[speaker]
         seconds = sum(one.seconds for one in own)
         if sum(one.seconds for one in own if leader(one.margins) == name) >= _AGREEING * seconds:
-            usual = sum(one.seconds * _bounded(one.margins.get(name, _LOWEST)) for one in own) / seconds
+            usual = sum(one.seconds * max(one.margins.get(name, _LOWEST), _LOWEST) for one in own) / seconds
             voices[speaker] = name, usual - _UNDER_USUAL
 
     def name_of(stretch: Said) -> str | None:
@@ -78,11 +79,8 @@ def names(stretches: Sequence[Said], household: int) -> list[str | None]:
         if matched is not None and margins[matched] + pooled[speaker].get(matched, _LOWEST) >= 0:
             return matched
         name, least = voices.get(speaker, (None, 0.0))
-        return (
-            name
-            if name is None or not margins or (leader(margins) == name and margins[name] >= least)
-            else None
-        )
+        fits = not margins or leader(margins, least) == name
+        return name if fits else None
 
     return list(map(name_of, stretches))
 
@@ -103,11 +101,8 @@ def _members(pooled: Mapping[Speaker, Mapping[str, float]], household: int) -> d
     sure = {name for _, name, margin in best if margin >= 0}
     for speaker, name, margin in sorted(best, key=itemgetter(2), reverse=True):
         company = len(sure - {name}) / household if household and name not in found else 0.0
-        if margin >= _LEAST - _COMPANY * company:
+        second = max((other for who, other in pooled[speaker].items() if who != name), default=_LOWEST)
+        if margin >= _LEAST - _COMPANY * company and margin - second >= _LEAD:
             members[speaker] = name
         found.add(name)
     return members
-
-
-def _bounded(margin: float) -> float:
-    return min(max(margin, _LOWEST), _HIGHEST)
