@@ -285,7 +285,8 @@ def test_the_options_of_a_query_hold(demo_gallery, meeting, options):
     assert [name for name, truth in zip(found, ORDER, strict=True) if truth != "stranger"] == [
         name for name in ORDER if name != "stranger"
     ]
-    assert (None in found) != ("members_only" in options)
+    guest = {name for name, truth in zip(found, ORDER, strict=True) if truth == "stranger"}
+    assert (guest == {None}) != ("members_only" in options)
 
 
 def test_the_cuts_are_the_best_of_all():

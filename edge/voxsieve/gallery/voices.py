@@ -10,7 +10,7 @@ from voxsieve.audio import long_recordings
 from voxsieve.audio.long_recordings import Voice
 from voxsieve.audio.samples import Audio, to_mono
 from voxsieve.audio.sources import ENROLLED_S
-from voxsieve.errors import GalleryError, OptionError, TooLittleSpeechError
+from voxsieve.errors import GalleryError, OptionError, TooLittleSpeechError, listed
 from voxsieve.model.model import Model
 from voxsieve.search.index import Index
 from voxsieve.speakers.voiceprint import is_speech
@@ -47,8 +47,8 @@ def speech_of(speaker: str, turns: Sequence[Turn], voice: Voice) -> Audio:
     """That speaker's turns, without the edges that may hold a neighbour's voice."""
     speakers = list(dict.fromkeys(turn.speaker for turn in turns))
     if speaker not in speakers:
-        listed = ", ".join(speakers[:_MOST_LISTED]) + ", ..." * (len(speakers) > _MOST_LISTED)
-        raise OptionError(f"{voice.label} has no speaker {speaker!r}; it has {listed or 'no speech'}")
+        others = listed(speakers, _MOST_LISTED) or "no speech"
+        raise OptionError(f"{voice.label} has no speaker {speaker!r}; it has {others}")
     meetings = {turn.end_s for turn in turns} & {turn.start_s for turn in turns}
     spans = [
         (turn.start_s + _EDGE_S * (turn.start_s in meetings), turn.end_s - _EDGE_S * (turn.end_s in meetings))

@@ -16,6 +16,7 @@ _LEAST_S, _LEAST_OF_AN_EXCERPT_S = 3.0, 2.0  # Nor is less speech than this.
 _PARTS, _PARTS_A_WINDOW = 12, 3
 # The median window must have this share of the best one's cosine. Shorter windows vary more by chance.
 _WINDOWS_S, _LEAST_SHARES = (0.5, 0.75, 1.25, 2.5), (0.3, 0.56, 0.67, 0.73)
+_FAINT = 0.25  # Where no window has this cosine, none carries the rest, and their ratio is chance.
 
 
 def applies(probe: Probe, audio: Audio, excerpt_s: float | None) -> bool:
@@ -36,7 +37,8 @@ def holds(probe: Probe, members: Floats) -> NDArray[np.bool_]:
         weights.append(counts.sum())  # A window of noise, with little of a talker in it, counts for little.
     cosines = members @ np.transpose(embeddings)
     least = np.interp(probe.voiceprint.speech_s * _PARTS_A_WINDOW / _PARTS, _WINDOWS_S, _LEAST_SHARES)
-    return (cosines >= least * cosines.max(axis=1, keepdims=True)) @ np.array(weights) > sum(weights) / 2
+    best = cosines.max(axis=1, keepdims=True)
+    return ((cosines >= least * best) | (best < _FAINT)) @ np.array(weights) > sum(weights) / 2
 
 
 def checked(result: Result, index: Index, probe: Probe, audio: Audio, excerpt_s: float | None) -> Result:
