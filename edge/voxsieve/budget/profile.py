@@ -99,8 +99,7 @@ class Profile:
 
     def __call__(self, effort: Effort) -> Costs:
         with self._opened() as index:
-            if index.size <= index.templates.capacity:  # Then no query under the budget waits for the disk.
-                index.templates(index.screen.live.nonzero()[0].tolist(), effort.order)
+            index.hold_all(effort.order)  # Then no query under the budget waits for the disk.
         key = repr(effort)
         if key not in self._times:
             flush = CacheFlusher()

@@ -133,10 +133,10 @@ def _powers(samples: Floats, window: Floats, emphasis: float, weights: Floats, s
     for first in range(0, frames, LANES):
         _frame(samples, first, frames - first, window, emphasis, z)
         _fetch(result, first * len(weights), LANES * len(weights))
-        _radix4_pass(z, 128)  # Written out, so that each gap is a constant.
-        _radix4_pass(z, 32)
-        _radix4_pass(z, 8)
-        _radix4_pass(z, 2)
+        _radix4_pass(z, FFT_SIZE // 4)  # Written out, so that each gap is a constant for LLVM. For numba,
+        _radix4_pass(z, FFT_SIZE // 16)  # a quotient is none, so it compiles the pass only once.
+        _radix4_pass(z, FFT_SIZE // 64)
+        _radix4_pass(z, FFT_SIZE // 256)
         _real_power(z, power)
         for group in range(0, len(weights), LANES):
             for band in range(group, group + LANES):

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -185,6 +185,11 @@ class Engine:
             if len(slots) < len(names) or directory.sha256_of(self.store.settings.large) != sha256:
                 raise ModelChangedError(f"{self.store.path} has changed meanwhile; try again")
             return np.array([np.frombuffer(self.store.read(slot, "large")[1], np.float32) for slot in slots])
+
+    def read_templates(self, options: QueryOptions) -> None:
+        """Where all of them fit in memory, no query then waits for the disk."""
+        with self.store.reading(), suppress(GalleryError):  # The query that needs a damaged one reports it.
+            self.index().hold_all(options.order)
 
     def warm_large_model(self, options: QueryOptions) -> None:
         if referee := self.referee():

@@ -264,6 +264,7 @@ class Gallery:
             if checked_options.large_model:
                 self._handle.engine().warm_large_model(checked_options)
             if len(self):
+                self._handle.engine().read_templates(checked_options)
                 self._handle.answer(read_demo(warm_up.CLIP), checked_options)
 
     def bench(self, clips: Sequence[Audio] = ()) -> BenchReport:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from llvmlite.binding import add_symbol
+from llvmlite.binding import Linkage, add_symbol, newpassmanagers
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.pythonapi import PythonAPI
@@ -48,9 +48,18 @@ class _Api(PythonAPI):
 
 
 class _Library(JITCodeLibrary):
+    """Optimised once, where numba would take three rounds to reach code that is no quicker."""
+
     def _optimize_functions(self, module: Any) -> None:
-        """Leaves out one of numba's three rounds of optimisation. The other two reach the same code."""
         module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        if not hasattr(self._codegen, "_pass_builder"):  # numba 0.61 has LLVM's older passes.
+            return super()._optimize_final_module()
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+        newpassmanagers.NewPassManager._dispose(passes)  # Its `close` frees nothing.
+        passes.detach()
 
 
 class _PieceLibrary(_Library):
@@ -62,7 +71,10 @@ class _PieceLibrary(_Library):
         pass
 
     def _finalize_final_module(self) -> None:
-        self._finalized = True
+        self._finalized, self._shared_module = True, self._final_module  # numba would link a copy.
+        for function in self._final_module.functions:
+            if not function.is_declaration and function.linkage == Linkage.external:
+                function.linkage = Linkage.linkonce_odr
 
     def get_pointer_to_function(self, name: str) -> int:
         return 0
@@ -80,7 +92,10 @@ class PieceCompiler(Compiler):
         self.state.library = self._library(context.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         with _uncollected():
-            return super().compile_extra(function)
+            compiled = super().compile_extra(function)
+        # These hold every stage of the function's code, for inspection.
+        compiled.fndesc.typemap = compiled.fndesc.calltypes = None
+        return compiled._replace(type_annotation=None, metadata={})
 
 
 class KernelCompiler(PieceCompiler):

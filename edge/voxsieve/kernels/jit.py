@@ -33,6 +33,7 @@ _OPTIONS = {
     "error_model": "numpy",
     "fastmath": {"contract", "reassoc", "nsz", "arcp"},
     "no_cfunc_wrapper": True,
+    "no_rewrites": True,
 }
 
 _KERNELS: list[Any] = []
@@ -88,15 +89,21 @@ class _Cache(NullCache):
         link_symbols()
         parts = pickle.loads(payload)
         compiled = CompileResult._rebuild(context, *parts)
-        _, _, (_, bitcode) = parts[0]
-        # Parsed bitcode is large, and only a kernel that is compiled around this one needs it.
-        compiled.library._shared_module.close()
-        compiled.library._get_module_for_linking = lambda: parse_bitcode(bitcode)
+        _shed_bitcode(compiled.library, parts)
         return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if not compiled.library.has_dynamic_globals:  # Such code holds addresses of this process.
-            self._files.write(self._key(signature, compiled.codegen), serialize.dumps(compiled._reduce()))
+            parts = compiled._reduce()
+            self._files.write(self._key(signature, compiled.codegen), serialize.dumps(parts))
+            _shed_bitcode(compiled.library, parts)
+
+
+def _shed_bitcode(library: Any, parts: Any) -> None:
+    """Parsed bitcode is large, and only a kernel that is compiled around this one needs it."""
+    _, _, (_, bitcode) = parts[0]
+    library._shared_module.close()
+    library._get_module_for_linking = lambda: parse_bitcode(bitcode)
 
 
 def _compiled_for(dispatcher: Any, *args: Any) -> Any:

@@ -46,8 +46,11 @@ def address_of(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         context.cast(builder, value, kind, types.intp)
         for value, kind in zip(cgutils.unpack_tuple(builder, args[1]), index_type, strict=True)
     ]
-    array = context.make_array(array_type)(context, builder, args[0])
-    return cgutils.get_item_pointer(context, builder, array_type, array, index)
+    # numba's own view of an array takes several times the instructions, which slows compiling.
+    model = context.data_model_manager[array_type]
+    data, shape, strides = (model.get(builder, args[0], field) for field in ("data", "shape", "strides"))
+    sizes = (cgutils.unpack_tuple(builder, each) for each in (shape, strides))
+    return cgutils.get_item_pointer2(context, builder, data, *sizes, array_type.layout, index)
 
 
 def _read(builder: Any, address: Any, vector: Any = _FLOATS) -> Any:

@@ -57,6 +57,11 @@ class Index:
             self.screen.put(np.array(list(filled)), rows)
         self.templates.drop(slots)
 
+    def hold_all(self, order: int | None) -> None:
+        """Read every template at that order, if the cache has room for them."""
+        if self.size <= self.templates.capacity:
+            self.templates.held(self.screen.live.nonzero()[0].tolist(), order or self.model.gmm.order)
+
     def shortlist(self, probe: Probe, count: int, lap: Lap = untimed) -> list[int]:
         """The first stage: the slots of the `count` speakers whose bits are most like the probe's."""
         if count >= self.size:
