@@ -23,10 +23,11 @@ from voxsieve.search.query import Effort
 from voxsieve.speakers.lower_order import MIN_ORDER
 
 _MOST_PLANS = 256
-_PLANNED, _DEADLINE = (
-    0.92,
-    0.98,
-)  # Shares of a budget. The rest is for noise, and for the call around the query.
+_PLANNED, _DEADLINE = 0.94, 0.98  # Shares of a budget. The rest is for noise.
+# The call around a query is not in the profile. Like the shortest query it is mostly Python, so it is taken
+# to cost this share of one.
+_AROUND = 0.2
+_FLOOR = 1.5  # Times the shortest query's median. That has nothing left to give up when it is slow.
 _FEWEST_FRAMES = 40  # Below this, a lower order beats fewer frames.
 _EMBEDDER_FRAMES = 4  # For each frame of the GMM, under a budget in Gaussians × frames.
 
@@ -59,7 +60,7 @@ class Schedule:
     def __init__(self, options: QueryOptions, order: int, costs: CostsOf, long: bool) -> None:
         """`long` clips may need the check that most of their speech is the member's."""
         assert options.budget_ms is not None
-        allowed_ms, self.quickest_ms = _PLANNED * options.budget_ms, math.inf
+        self.quickest_ms = math.inf
         self._cold: list[_Choice] = []
         self._warm: list[_Choice] = []
         for rung, effort in zip(_RUNGS, rungs(options, order), strict=True):
@@ -67,6 +68,7 @@ class Schedule:
             self.quickest_ms = min(self.quickest_ms, measured.warm.whole[0])
             for choices, curves in zip((self._cold, self._warm), measured, strict=True):
                 curves = curves.with_majority() if long else curves
+                allowed_ms = _PLANNED * options.budget_ms - _AROUND * curves.whole[0]
                 if allowed_ms >= curves.whole[0] or rung is _RUNGS[-1]:
                     steps = steps_within(allowed_ms, curves.whole)
                     choices.append(_Choice(with_steps(effort, steps), curves, rung.worth_s))
@@ -139,7 +141,7 @@ def with_steps(effort: Effort, steps: int) -> Effort:
 
 def floor_ms(options: QueryOptions, order: int, costs: CostsOf) -> float:
     """The smallest budget that holds however a query arrives."""
-    return math.ceil(100 * costs(rungs(options, order)[-1]).cold.whole[0] / _PLANNED) / 100
+    return math.ceil(100 * _FLOOR * costs(rungs(options, order)[-1]).cold.whole[0]) / 100
 
 
 @lru_cache(64)
