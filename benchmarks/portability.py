@@ -18,11 +18,11 @@ VECTOR_INSTRUCTIONS = """import re, sys
 from voxsieve import model_file
 from voxsieve.frontend import spectrum
 from voxsieve.gallery import warm_up
-from voxsieve.kernels import linalg
-from voxsieve.model import convolution, gmm, nap
+from voxsieve.kernels import layers, linalg
+from voxsieve.model import gmm, nap
 from voxsieve.search import llr, prescreen
 warm_up.warm(model_file.load(sys.argv[1]))
-for kernel in (spectrum._powers, convolution._run, gmm._align, llr._llr, linalg.project,
+for kernel in (spectrum._powers, layers.run, gmm._align, llr._llr, linalg.project,
                nap.inner_products, prescreen._similarities, prescreen._nearest_codes):
     code = next(iter(kernel.inspect_asm().values()))
     names = "fmla", "smlal", "cnt"
