@@ -102,7 +102,7 @@ def trained_embedder(
     ).encode() + (start.network.tobytes() if start else b"")
     checkpoint = work / f"embedder-{sha256(run).hexdigest()[:12]}.pt"
     train.train(
-        network, Examples(voices, front_end(front), augmenter, seed), steps, checkpoint, rate, bool(start)
+        network, Examples(voices, front_end(front), augmenter, seed), steps, checkpoint, rate, start
     )
     embedder = export.to_embedder(network, voices, front_end(front), augmenter, seed)
     if start and len(voices) < len(start.cohort):  # A site's few voices make a poor cohort.

@@ -1,6 +1,6 @@
 """Batches of freshly augmented speech for the embedder."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,19 +9,23 @@ import numpy as np
 from voxsieve.arrays import Floats, Indices
 from voxsieve.audio.samples import HOP, RATE
 from voxsieve.frontend.features import FrontEnd
+from voxsieve_train.augment import pitch
 from voxsieve_train.augment.augmenter import Augmenter
+from voxsieve_train.augment.channel import filtered
 from voxsieve_train.neural.layout import SETTINGS
 from voxsieve_train.store import Voice
 
 SPEEDS = (0.8, 0.9, 1.0, 1.1, 1.2)  # Each makes a new speaker of every voice.
-ROWS = 120  # 1.8 s of speech.
-_SAMPLES = 38400  # Enough for those rows and a few pauses.
+ROWS = 200  # 3 s of speech.
+_SAMPLES = 61440  # Enough for those rows and a few pauses.
 _LEAST_SAMPLES = 6 * RATE
 _FULL_SAMPLES = 60 * RATE  # A voice is drawn more often the longer it is, up to this.
 _NOT_SPEECH_SHARE = 0.015
+# The share of examples at another pitch, and the deviation in semitones of all of it and of its contour.
+_PITCH_SHARE, _PITCH_OFFSET, _PITCH_CONTOUR = 0.4, 1.8, 1.0
 _PAUSE = 10**-3.5  # Of the talker's peak power. A frame this faint counts half as the talker's.
 _POOL = 4096
-_FRESH_SHARE = 0.5  # The rest of a batch comes from the pool of recent examples, with new masks.
+_FRESH_SHARE = 0.5  # The rest of a batch comes from the pool of recent examples.
 
 
 class Batch(NamedTuple):
@@ -51,6 +55,19 @@ class Examples:
         """Draw other examples than a run from the start did."""
         self._rng = np.random.default_rng([step, int(self._rng.integers(1 << 32))])
 
+    def of_each_class(self) -> Iterator[Floats]:
+        """The bands of a few seconds of each class as it was recorded, in the order of their numbers."""
+
+        def bands(samples: Floats) -> Floats:
+            logs, speech = self._front.log_powers(samples)
+            return self._front.bands(logs, speech.frames if len(speech.frames) > ROWS else np.arange(len(logs)))
+
+        yield bands(self._augmenter.not_speech(self._rng, _LEAST_SAMPLES))
+        for voice in self._voices:
+            pieces = (voice.samples(i * voice.length // 4, _LEAST_SAMPLES // 4) for i in range(4))
+            samples = np.concatenate(list(pieces))
+            yield from (bands(filtered(samples, None, None, speed)) for speed in SPEEDS)
+
     def _fresh(self) -> tuple[Floats, int, Floats]:
         rng = self._rng
         while True:
@@ -64,6 +81,9 @@ class Examples:
                 variant, voice = int(rng.integers(len(SPEEDS))), self._voices[index]
                 label, speed = 1 + index * len(SPEEDS) + variant, SPEEDS[variant]
                 samples = voice.samples(int(rng.integers(voice.length)), round(_SAMPLES * speed))
+                if rng.random() < _PITCH_SHARE:
+                    semitones = rng.normal(0, _PITCH_OFFSET) + rng.normal(0, _PITCH_CONTOUR, 4)
+                    samples = pitch.shifted(samples, semitones.clip(-7, 7).astype(np.float32))
                 talker, rest = channel.sources(samples, rng, speed)
             logs, speech = self._front.log_powers(channel.recorded(talker, rest, rng))
             if len(speech.frames) > ROWS // 2:
