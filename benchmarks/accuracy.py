@@ -1,9 +1,10 @@
 """Members named and strangers kept out on every set, and what each score contributes.
 
-python benchmarks/accuracy.py SPEECH [--released CHECKOUT] [--groups SPEAKERS.csv] [--voices CORPUS]
+python benchmarks/accuracy.py SPEECH WIDE [--released CHECKOUT] [--groups SPEAKERS.csv]
 
 The shipped decision has seen these sets. So each figure is also given for a decision fitted without that
-set's speakers (`books`, `home` and `rooms` are left out together).
+set's speakers (`books`, `home` and `rooms` are left out together). WIDE is the training set, which
+gives the fit its babble and its further sites, as in the model card.
 """
 
 import csv
@@ -28,6 +29,7 @@ from voxsieve.audio.samples import RATE
 from voxsieve.audio.sources import recordings_in
 from voxsieve.model.calibration import SCORES
 from voxsieve.model.model import Model
+from voxsieve_train import build
 from voxsieve_train.augment.augmenter import Augmenter
 from voxsieve_train.calibration import fit, trials
 from voxsieve_train.calibration.conditions import AS_RECORDED
@@ -38,6 +40,7 @@ from voxsieve_train.evaluation.identification import evaluate
 from voxsieve_train.store import decode
 
 FOLDS = (("books", "home", "rooms"), ("digits",), ("phones",), ("studio",), ("words",))
+SITES = ("an", "ar", "ls")
 
 
 def released(checkout: Path, speech: Path) -> Figures:
@@ -53,6 +56,7 @@ def collected(speech: Path, voices: Path, model: Model, work: Path) -> list[Tria
     augmenter = Augmenter(*(speech / "augment" / kind for kind in ("rooms", "noise", "music", "homes")))
     augmenter.voices = decode(read_corpus(voices), work)
     speaker_sets = [SpeakerSet(name, samples(name, "enroll"), samples(name, "probe")) for name in sets.SETS]
+    speaker_sets += [build.site(augmenter.voices, prefix) for prefix in SITES]
     return list(trials.collect(model, speaker_sets, augmenter, 0))
 
 
@@ -87,7 +91,7 @@ def crowd(speech: Path, model: Model, speakers: list) -> None:
 
 
 def parts(model: Model, groups: list[Trials]) -> None:
-    plain = [group for group in groups if group.condition == AS_RECORDED]
+    plain = [group for group in groups if group.condition == AS_RECORDED and group.set_name in sets.SETS]
     sets.header("Rank-1, scoring everybody", sets.SETS)
     for used in (["llr"], ["supervector"], ["llr", "supervector"], ["embedding"], SCORES):
         weights = model.calibration.weights[: len(SCORES)] * np.isin(SCORES, used)
@@ -115,11 +119,11 @@ def main() -> None:
     parser = sets.parser(__doc__)
     parser.add_argument("--released", type=Path, help="a checkout of 0.1.0, to measure beside this one")
     parser.add_argument("--groups", type=Path, help="rows of a speaker and a group, such as `women`")
-    parser.add_argument("--voices", type=Path, help="a corpus for the fit's babble (default: SPEECH/train)")
+    parser.add_argument("wide", type=Path)
     args = parser.parse_args()
     model = model_file.load(args.model)
     with tempfile.TemporaryDirectory() as work:
-        groups = collected(args.speech, args.voices or args.speech / "train", model, Path(work))
+        groups = collected(args.speech, args.wide, model, Path(work))
     measured, models = Protocols(args.speech, model), left_out(model, groups)
     systems = {"0.1.0": released(args.released, args.speech)} if args.released else {}
     systems["left out"] = measured.figures(models)

@@ -6,7 +6,7 @@ import pytest
 from voxsieve.model.calibration import FEATURES
 from voxsieve.search.decision import Verdicts
 from voxsieve_train.calibration import fit
-from voxsieve_train.calibration.conditions import AS_RECORDED
+from voxsieve_train.calibration.conditions import AS_RECORDED, EVERYDAY
 from voxsieve_train.calibration.trials import Trials, leaving_out
 
 OWN, LENT = 60, 8
@@ -20,7 +20,7 @@ def trials(name, condition, rng, probes=300):
     for score in range(3):
         features[..., score] = rng.normal(0.25 * same + lift, 0.08)
     features[..., FEATURES.index("ltas distance")] = rng.normal(-10 * lift, 0.3, same.shape)
-    return Trials(name, condition, features, same, ("a", "b") * (LENT // 2))
+    return Trials(name, condition, features, same, ("a", "b") * (LENT // 2), EVERYDAY)
 
 
 @pytest.fixture(scope="module")

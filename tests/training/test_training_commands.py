@@ -7,11 +7,12 @@ import pytest
 
 from voxsieve import Gallery, model_file
 from voxsieve.audio.decode import read
+from voxsieve.audio.samples import RATE
 from voxsieve.settings import PRESETS
-from voxsieve_train import background
+from voxsieve_train import background, build
 from voxsieve_train.cli import main
 from voxsieve_train.corpus import read_corpus
-from voxsieve_train.store import decode
+from voxsieve_train.store import Voice, decode
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +84,33 @@ def test_a_speakers_share_and_the_frames_are_capped(corpus, tmp_path):
 def test_a_weight_for_nobody_is_refused(corpus, tmp_path, capsys):
     assert train("ubm", corpus, "--out", tmp_path / "m.npz", "--weight", "nobody=3") == 2
     assert "'nobody'" in capsys.readouterr().err
+
+
+def test_a_site_needs_enough_speakers(corpus, tmp_path, capsys):
+    assert train("ubm", corpus, "--out", tmp_path / "m.npz", "--calibrate-on", "jo") == 2
+    assert "start with 'jo', and there are 1" in capsys.readouterr().err
+
+
+def test_a_site_enrols_and_probes_with_different_speech(tmp_path):
+    seconds = np.repeat(np.arange(50, dtype=np.int16), RATE)
+    seconds.tofile(tmp_path / "pcm")
+    voices = [Voice(tmp_path / "pcm", 0, len(seconds), f"{p}{i}") for p in ("ar", "cv") for i in range(21)]
+    site = build.site(voices, "ar")
+    assert len(site.enroll) == len(site.probe) == 21
+    assert [len(clip) for clip in site.probe["0"]] == [4 * RATE] * 4
+    assert site.enroll["0"][0].max() < site.probe["0"][0].min()
+
+
+def test_whitening_shrinks_only_what_many_voices_share():
+    pytest.importorskip("torch")
+    from voxsieve_train.neural.export import _whitening
+
+    rng = np.random.default_rng(0)
+    voices = rng.normal(size=(3000, 1, 192))
+    voices[..., 0] += rng.choice([-5, 5], (3000, 1))  # As sex does.
+    gains = np.diag(_whitening(list(voices), 3000)[1])
+    assert gains[0] < 0.3 and gains[1:].min() > 0.98
+    assert np.linalg.eigvalsh(_whitening(list(rng.normal(size=(10, 1, 192))), 10)[1])[0] > 0.8
 
 
 def test_muon_follows_pytorchs():

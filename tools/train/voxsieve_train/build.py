@@ -25,7 +25,7 @@ from voxsieve_train.corpus import CorpusError, read_corpus
 from voxsieve_train.store import Voice
 
 _LEAST_SAMPLES = 6 * RATE  # Of a speaker in the calibration.
-_MOST_USABLE = 240
+_MOST_USABLE, _MOST_OF_A_SITE = 240, 56
 _FEWEST_HELD_OUT, _HELD_OUT_SHARE = 20, 0.25
 
 
@@ -58,6 +58,17 @@ def weighted(voices: Sequence[Voice], weights: Sequence[tuple[str, int]]) -> Seq
             raise OptionError(f"--weight: no training speaker's name starts with {prefix!r}")
         voices = [replace(v, weight=weight) if v.speaker.startswith(prefix) else v for v in voices]
     return voices
+
+
+def site(voices: Sequence[Voice], prefix: str) -> SpeakerSet:
+    """A calibration set of the training speakers whose names start so."""
+    own = [voice for voice in voices if voice.speaker.startswith(prefix)]
+    if len(own) < _FEWEST_HELD_OUT:
+        raise OptionError(
+            f"--calibrate-on needs {_FEWEST_HELD_OUT} training speakers whose names start with {prefix!r}, "
+            f"and there are {len(own)}"
+        )
+    return SpeakerSet.of(prefix, usable(own)[:_MOST_OF_A_SITE])
 
 
 def gmm_model(voices: Sequence[Voice], population: Sequence[Voice], recipe: Recipe) -> Model:
@@ -101,9 +112,7 @@ def trained_embedder(
         (front, steps, rate, seed, [voice.weight for voice in voices], voices[0].path.name)
     ).encode() + (start.network.tobytes() if start else b"")
     checkpoint = work / f"embedder-{sha256(run).hexdigest()[:12]}.pt"
-    train.train(
-        network, Examples(voices, front_end(front), augmenter, seed), steps, checkpoint, rate, start
-    )
+    train.train(network, Examples(voices, front_end(front), augmenter, seed), steps, checkpoint, rate, start)
     embedder = export.to_embedder(network, voices, front_end(front), augmenter, seed)
     if start and len(voices) < len(start.cohort):  # A site's few voices make a poor cohort.
         return replace(embedder, cohort=start.cohort)
@@ -123,8 +132,7 @@ def blended_embedder(
 
     network = export.from_embedder(later)
     blend.blend(network, export.from_embedder(earlier), Examples(voices, front_end(front), augmenter, seed))
-    # Both projections were whitened when they were exported, and a second whitening costs accuracy.
-    return export.to_embedder(network, voices, front_end(front), augmenter, seed, whiten=False)
+    return export.to_embedder(network, voices, front_end(front), augmenter, seed)
 
 
 def read_set(enroll: Path, probe: Path, jobs: int) -> SpeakerSet:

@@ -30,6 +30,11 @@ class Voice:
     speaker: str = ""
     weight: float = 1.0  # How often training draws it, beside others of its length.
 
+    @property
+    def collection(self) -> str:
+        """Speakers whose names differ only in a final number are taken to come from one source."""
+        return self.speaker.rstrip("0123456789")
+
     def samples(self, start: int = 0, length: int | None = None) -> Floats:
         """`length` samples from `start` on, going round to the beginning where they run out."""
         length = self.length if length is None else length

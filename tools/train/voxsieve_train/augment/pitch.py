@@ -1,4 +1,4 @@
-"""Measures a voice's pitch, and changes it alone by pitch-synchronous overlap-add (PSOLA).
+"""Changes a voice's pitch alone, by pitch-synchronous overlap-add (PSOLA).
 
 Most training speakers were recorded once, at one pitch. On another day they would speak a few semitones
 higher or lower with the same formants.
@@ -9,7 +9,7 @@ from numba import njit
 from scipy.ndimage import median_filter
 
 from voxsieve.arrays import Floats, Indices
-from voxsieve.audio.samples import HOP, RATE
+from voxsieve.audio.samples import HOP
 
 _COARSE = 4  # Periods are first sought at this fraction of the sample rate.
 _SHORTEST, _LONGEST, _WINDOW = 9, 64, 120  # In coarse samples: 444 to 62 Hz, over 30 ms.
@@ -20,28 +20,22 @@ _RAMP = (np.sin(np.linspace(0, np.pi / 2, 1025)) ** 2).astype(np.float32)
 _compiled = njit(fastmath={"contract", "reassoc"}, error_model="numpy", nogil=True)
 
 
-def periods(samples: Floats) -> Indices:
+def _periods(samples: Floats) -> Indices:
     """The pitch period in samples at each hop, or 0 where there is none."""
     whole = samples[: len(samples) // _COARSE * _COARSE]
     coarse = whole.reshape(-1, _COARSE) @ np.ones(_COARSE, np.float32)
     return median_filter(_best_lags(np.pad(coarse, (_WINDOW // 2 + _LONGEST // 2, 2 * _WINDOW))), 5)
 
 
-def median_hz(samples: Floats) -> float:
-    """0 where nothing is voiced."""
-    found = periods(samples)
-    return RATE / float(np.median(found[found > 0])) if found.any() else 0.0
-
-
 def shifted(samples: Floats, semitones: Floats) -> Floats:
     """`semitones` is a contour of two or more points, spread evenly over the recording."""
-    found = periods(samples)
+    found = _periods(samples)
     contour = np.interp(np.linspace(0, len(semitones) - 1, len(found)), range(len(semitones)), semitones)
     return _overlap_add(samples, _marks(samples, found), np.where(found, 2 ** (contour / 12), 1))
 
 
 @_compiled
-def _dot(samples: Floats, first: int, second: int, length: int) -> float:
+def _dot(samples: Floats, first: int, second: int, length: int) -> np.float32:
     one, other, summed = samples[first : first + length], samples[second : second + length], np.float32(0)
     for i in range(len(other)):
         summed += one[i] * other[i]

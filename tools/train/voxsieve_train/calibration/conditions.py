@@ -17,24 +17,23 @@ from voxsieve_train.augment.channel import Channel, Sound
 Change = Callable[[Sequence[Floats]], Sequence[Floats]]  # Of one speaker's recordings.
 AS_RECORDED = "as recorded"
 COMMAND_S = 1.5
-EVERYDAY = (AS_RECORDED, "commands", "one room")
-# The weight of naming members, where it is not 1. A narrow band on one side lowers every score, and without
-# this weight the fit leaves that allowance of strangers unused.
-IMPORTANCE = dict.fromkeys(
-    (AS_RECORDED, "commands", "commands over a television", "one phrase, repeated"), 2.5
-)
-IMPORTANCE |= {"enrolled at 8 kHz": 5.0, "probes at 8 kHz": 5.0, "MP3": 12.0}
-# The conditions in which both sides carry one loud background or one poor channel.
-HARSH = (
-    "one chime",
-    "one babble",
-    "one television",
-    "one music",
-    "one telephone",
-    "one band-pass",
-    "one set-up",
-    "all at 8 kHz",
-)
+
+
+@dataclass(frozen=True)
+class Stakes:
+    """How much a condition's members and strangers count in the fit."""
+
+    importance: float = 1.0  # The weight of naming its members.
+    allowance: float = 1.3  # The multiple of the stranger rate that it may admit.
+    allowance_alone: float = 1.3  # The same in a gallery of one, where no runner-up shows a shared set-up.
+
+
+ORDINARY = Stakes()
+EVERYDAY = Stakes(2.5, 0.85, 0.85)
+_COMMON = Stakes(2.5)
+# A poor channel on one side lowers every score. Without more weight, the fit leaves its allowance unused.
+_MISMATCHED = Stakes(5.0)
+_HARSH = Stakes(1.0, 1.5, 2.0)  # Both sides carry one loud background or one poor channel.
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,7 @@ class Condition:
     effort: Effort = FULL_EFFORT
     mixed: bool = False  # Whether to try one member of this set-up beside others who enrolled elsewhere.
     confirmed: int = 0  # How many times each speaker first learns from half of their probes.
+    stakes: Stakes = ORDINARY
 
 
 def as_is(clips: Sequence[Floats]) -> Sequence[Floats]:
@@ -112,19 +112,27 @@ def conditions(augmenter: Augmenter, order: int, rng: np.random.Generator) -> li
         return [*clips, *one_room(clips[::2])]
 
     return [
-        Condition(AS_RECORDED, as_is, as_is, mixed=True),
-        Condition("commands", as_is, _cut(COMMAND_S), mixed=True),
+        Condition(AS_RECORDED, as_is, as_is, mixed=True, stakes=EVERYDAY),
+        Condition("commands", as_is, _cut(COMMAND_S), mixed=True, stakes=EVERYDAY),
         Condition(
-            "commands over a television", as_is, _cut(COMMAND_S, each_through(lambda: voices(1, 2 * RATE)))
+            "commands over a television",
+            as_is,
+            _cut(COMMAND_S, each_through(lambda: voices(1, 2 * RATE))),
+            stakes=_COMMON,
         ),
         Condition("0.8 s", as_is, _cut(0.8)),
         Condition("long", as_is, _joined),
-        Condition("one phrase, repeated", as_is, lambda clips: [np.tile(clip, 5) for clip in clips[:2]]),
+        Condition(
+            "one phrase, repeated",
+            as_is,
+            lambda clips: [np.tile(clip, 5) for clip in clips[:2]],
+            stakes=_COMMON,
+        ),
         Condition("other rooms", as_is, each_through(room)),
         Condition("other set-ups", as_is, each_through(lambda: augmenter.channel(rng, 4 * RATE))),
         Condition("other codecs", as_is, each_through(codec)),
-        Condition("MP3", as_is, through(Channel(codec=codecs.mp3))),
-        Condition("probes at 8 kHz", as_is, low_rate),
+        Condition("MP3", as_is, through(Channel(codec=codecs.mp3)), stakes=Stakes(12.0)),
+        Condition("probes at 8 kHz", as_is, low_rate, stakes=_MISMATCHED),
         Condition("every frame", as_is, as_is, Effort(Decimation())),
         Condition("late", as_is, as_is, Effort(Decimation(most=29))),
         Condition(
@@ -140,12 +148,12 @@ def conditions(augmenter: Augmenter, order: int, rng: np.random.Generator) -> li
             "commands confirmed in one room", as_is, _cut(COMMAND_S, one_room), mixed=True, confirmed=1
         ),
         Condition("often confirmed in one room", as_is, one_room, mixed=True, confirmed=5),
-        Condition("enrolled at 8 kHz", low_rate, as_is),
-        Condition("all at 8 kHz", low_rate, low_rate, mixed=True),
-        Condition("one room", one_room, one_room, mixed=True),
+        Condition("enrolled at 8 kHz", low_rate, as_is, stakes=_MISMATCHED),
+        Condition("all at 8 kHz", low_rate, low_rate, mixed=True, stakes=_HARSH),
+        Condition("one room", one_room, one_room, mixed=True, stakes=replace(EVERYDAY, importance=1.0)),
         Condition("commands in one room", one_room, _cut(COMMAND_S, one_room), mixed=True),
-        *(Condition(name, change, change, mixed=True) for name, change in changes.items()),
-        Condition("one band-pass", band_pass, band_pass, mixed=True),
+        *(Condition(name, change, change, mixed=True, stakes=_HARSH) for name, change in changes.items()),
+        Condition("one band-pass", band_pass, band_pass, mixed=True, stakes=_HARSH),
         Condition("other microphones", own_microphone, each_through(microphone)),
         Condition("other microphones and rooms", own_microphone, each_through(room)),
         Condition("desk and room", desk_and_room, one_room, mixed=True),

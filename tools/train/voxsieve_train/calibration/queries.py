@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from voxsieve.arrays import Indices
 from voxsieve.model.calibration import FEATURES, Calibration
 from voxsieve.search.decision import Verdicts
-from voxsieve_train.calibration.conditions import EVERYDAY, HARSH, IMPORTANCE
 from voxsieve_train.calibration.trials import Trials
 
 SIZES, MIXED_SIZES = (1, 2, 5, 16, 50), (2, 5)
 _STRANGERS, _MEMBERS, _HOUSEHOLDS = 4000, 200, 400  # Drawn for each set, condition and size.
+_MIXED_ALLOWANCE = 2.0
+_RARE = 0.3  # The weight of naming the members of mixed or large households.
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,16 +31,16 @@ class Queries:
     def allowance(self) -> float:
         """The multiple of the stranger rate that these may admit."""
         if self.mixed:
-            return 2.0
-        if self.trials.condition in HARSH:
-            return 2.0 if self.members.speakers == 1 else 1.5
-        return 0.85 if self.trials.condition in EVERYDAY else 1.3
+            return _MIXED_ALLOWANCE
+        stakes = self.trials.stakes
+        return stakes.allowance_alone if self.members.speakers == 1 else stakes.allowance
 
     @property
     def importance(self) -> float:
         """The weight of naming these members."""
-        usual = 0.3 if self.mixed or self.members.speakers > 5 else 1.0
-        return usual * (1.0 if self.mixed else IMPORTANCE.get(self.trials.condition, 1.0))
+        if self.mixed:
+            return _RARE
+        return self.trials.stakes.importance * (_RARE if self.members.speakers > 5 else 1.0)
 
 
 def draw(trials: Trials, calibration: Calibration, rng: np.random.Generator) -> Iterator[Queries]:

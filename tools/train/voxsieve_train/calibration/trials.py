@@ -20,7 +20,15 @@ from voxsieve.search.rescoring import rescore
 from voxsieve.speakers import enrolment, learning
 from voxsieve_train.augment.augmenter import Augmenter
 from voxsieve_train.batch import in_parallel
-from voxsieve_train.calibration.conditions import AS_RECORDED, Change, Condition, as_is, conditions
+from voxsieve_train.calibration.conditions import (
+    AS_RECORDED,
+    ORDINARY,
+    Change,
+    Condition,
+    Stakes,
+    as_is,
+    conditions,
+)
 from voxsieve_train.store import Voice
 
 Clips = Mapping[str, Sequence[Floats]]  # Each speaker's recordings, at RATE.
@@ -44,7 +52,7 @@ class SpeakerSet:
         enroll, probe = {}, {}
         for i, voice in enumerate(voices):
             middle = int(0.6 * voice.length)
-            rest = voice.samples(middle, min(voice.length - middle, 2 * _PROBE))
+            rest = voice.samples(middle, min(voice.length - middle, _PROBES * _PROBE))
             enroll[str(i)] = [voice.samples(0, min(middle, 20 * RATE))]
             probe[str(i)] = np.array_split(rest, max(1, round(len(rest) / _PROBE)))
         return cls(name, enroll, probe)
@@ -59,6 +67,7 @@ class Trials:
     features: Floats  # (probes, speakers, FEATURES)
     same: NDArray[np.bool_]  # (probes, speakers)
     elsewhere: tuple[str, ...]  # The set that each of the last speakers belongs to.
+    stakes: Stakes = ORDINARY
 
     @property
     def own(self) -> int:
@@ -97,7 +106,9 @@ def collect(
                 others = lent if condition.mixed else []
                 index = Index.of(model, [*speakers, *(speaker for _, speaker in others)])
                 if found := _compared(index, clips, condition, jobs):
-                    yield Trials(one.name, condition.name, *found, tuple(name for name, _ in others))
+                    yield Trials(
+                        one.name, condition.name, *found, tuple(name for name, _ in others), condition.stakes
+                    )
 
 
 def _drawn(

@@ -60,7 +60,9 @@ class Examples:
 
         def bands(samples: Floats) -> Floats:
             logs, speech = self._front.log_powers(samples)
-            return self._front.bands(logs, speech.frames if len(speech.frames) > ROWS else np.arange(len(logs)))
+            return self._front.bands(
+                logs, speech.frames if len(speech.frames) > ROWS else np.arange(len(logs))
+            )
 
         yield bands(self._augmenter.not_speech(self._rng, _LEAST_SAMPLES))
         for voice in self._voices:

@@ -1,5 +1,6 @@
 """Between the trained network and the runtime's int8 embedder."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -20,9 +21,10 @@ from voxsieve_train.neural.network import Network
 from voxsieve_train.store import Voice
 
 CODE_BITS, COHORT = 512, 512
-WHITENING = 0.5  # From 0 to 1.
+_MOST_VARIANCE = 1.6  # Of the voices along one direction, over the mean of all directions.
+_BALANCE = 0.75  # From 0, where all voices count alike in the whitening, to 1, where all collections do.
 _CLIPPED = 2e-5  # The share of each layer's values that may fall outside its int8 range, at either end.
-_VOICES, _PIECE = 1500, 4 * RATE
+_VOICES, _CHANNELS, _PIECE, _LEAST_FRAMES = 1500, 3, 4 * RATE, 30
 
 
 def _unit(rows: Floats) -> Floats:
@@ -36,7 +38,6 @@ def to_embedder(
     front: FrontEnd,
     augmenter: Augmenter,
     seed: int,
-    whiten: bool = True,
 ) -> Embedder:
     rng = np.random.default_rng(seed)
     bands = torch.from_numpy(Examples(voices, front, augmenter, seed).batch(192, masked=False)[0])
@@ -53,37 +54,57 @@ def to_embedder(
     network_bytes, centres = np.frombuffer(content, np.int8), network.centres.numpy().copy()
     plain = Embedder(SETTINGS, network_bytes, centres, *quantise(matrix), bias, planes, planes, bias)
 
-    def heard(samples: Floats) -> Floats:
-        logs, speech = front.log_powers(augmenter.channel(rng)(samples, rng))
-        return front.bands(logs, speech.frames)
-
     def embeddings(embedder: Embedder, clips: Iterable[Floats]) -> Floats:
-        """At the lengths that the projection gives them."""
-        found = (embedder(bands) for bands in clips if len(bands) >= 20)
-        return np.array([unit * np.exp(norm) for unit, norm, _ in found])
+        """Of those that hold speech, at the lengths that the projection gives them."""
+        spoken = (one for one in map(front.log_powers, clips) if len(one[1].frames) >= _LEAST_FRAMES)
+        found = (embedder(front.bands(logs, speech.frames)) for logs, speech in spoken)
+        return np.array([unit * np.exp(norm) for unit, norm, _ in found]).reshape(-1, EMBEDDING)
 
-    # A few directions, such as sex and language, dominate the embeddings and make strangers look alike.
-    # Centre them and even those directions out, as far as the number of voices supports, in the projection.
-    longest = sorted(voices, key=lambda voice: -voice.length)[:_VOICES]
-    chosen = [longest[i] for i in np.resize(rng.permutation(len(longest)), 2 * max(len(longest), COHORT))]
-    clips = (heard(v.samples(int(rng.integers(v.length)), _PIECE)) for v in progress(chosen, "whitening"))
-    found = embeddings(plain, clips)
-    trust = len(longest) / (len(longest) + EMBEDDING)
-    covariance = np.cov(found.T) / (found.var(axis=0).mean() + 1e-12)
-    share = WHITENING * trust * whiten
-    values, vectors = np.linalg.eigh(share * covariance + (1 - share) * np.eye(EMBEDDING))
-    whitening, mean = (vectors / np.sqrt(values)) @ vectors.T, trust * found.mean(axis=0)
+    def piece(voice: Voice) -> Floats:
+        return voice.samples(int(rng.integers(voice.length)), _PIECE)
+
+    def heard(samples: Floats) -> Floats:
+        return augmenter.channel(rng, _PIECE)(samples, rng)
+
+    drawn = _balanced(voices, rng)
+    found = [
+        embeddings(plain, [piece(voice), *(heard(piece(voice)) for _ in range(_CHANNELS))])
+        for voice in progress(drawn, "whitening")
+    ]
+    mean, whitening = _whitening([one for one in found if len(one)], len(set(drawn)))
     codes, scales = quantise(whitening @ matrix)
     final = replace(
         plain, projection=codes, projection_scales=scales, bias=(whitening @ (bias - mean)).astype(np.float32)
     )
 
-    cohort = np.rint(127 * _unit((np.resize(found, (COHORT, EMBEDDING)) - mean) @ whitening)).astype(np.int8)
-    sounds = _unit(embeddings(final, (heard(augmenter.not_speech(rng, _PIECE)) for _ in range(200)))).mean(
-        axis=0
-    )
+    longest = sorted(voices, key=lambda voice: -voice.length)[:_VOICES]
+    others = (heard(piece(longest[i])) for i in np.resize(rng.permutation(len(longest)), COHORT))
+    cohort = np.rint(127 * _unit(np.resize(embeddings(final, others), (COHORT, EMBEDDING)))).astype(np.int8)
+    sounds = embeddings(final, (heard(augmenter.not_speech(rng, _PIECE)) for _ in range(200)))
     # Not scaled to unit length: where the network has not learnt to gather such sounds, this stays short.
-    return replace(final, cohort=cohort, not_speech=sounds.astype(np.float32))
+    return replace(final, cohort=cohort, not_speech=_unit(sounds).mean(axis=0).astype(np.float32))
+
+
+def _balanced(voices: Sequence[Voice], rng: np.random.Generator) -> list[Voice]:
+    """Voices drawn so that a small collection counts almost as much as a large one."""
+    usable = [voice for voice in voices if voice.length >= _PIECE] or voices
+    sizes = Counter(voice.collection for voice in usable)
+    odds = np.array([sizes[voice.collection] ** -_BALANCE for voice in usable])
+    return [usable[i] for i in rng.choice(len(usable), min(_VOICES, 8 * len(usable)), p=odds / odds.sum())]
+
+
+def _whitening(by_voice: Sequence[Floats], voices: int) -> tuple[Floats, Floats]:
+    """A mean, and a matrix that shrinks the directions which many voices share.
+
+    Sex, language and a collection's microphone or words dominate the embeddings, and make strangers look
+    alike. Weak directions are not raised, since they are mostly noise. Few `voices` change little.
+    """
+    trust = voices / (voices + EMBEDDING)
+    mean = trust * np.concatenate(by_voice).mean(axis=0)
+    centres = _unit(np.array([_unit(own - mean).mean(axis=0) for own in by_voice]))
+    variances, vectors = np.linalg.eigh(EMBEDDING * centres.T @ centres / len(centres))
+    gains = np.sqrt(np.minimum(1, _MOST_VARIANCE / (trust * variances + 1 - trust)))
+    return mean, (vectors * gains) @ vectors.T
 
 
 @torch.no_grad()

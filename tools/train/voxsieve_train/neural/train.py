@@ -34,11 +34,15 @@ def _device() -> tuple[torch.device, torch.dtype]:
 
 def _class_starts(start: Embedder, examples: Examples) -> Tensor:
     """Start each class where the network already puts it, or training would first unlearn."""
-    embeddings = [start(bands)[0] for bands in progress(examples.of_each_class(), "classes", examples.classes)]
+    embeddings = [
+        start(bands)[0] for bands in progress(examples.of_each_class(), "classes", examples.classes)
+    ]
     return _CLASS_LENGTH * torch.from_numpy(np.array(embeddings))
 
 
-def _backward(network: Network, classes: Tensor, batch: list[Tensor], margin: float, sharpness: float) -> None:
+def _backward(
+    network: Network, classes: Tensor, batch: list[Tensor], margin: float, sharpness: float
+) -> None:
     directions = functional.normalize(classes).to(batch[0].dtype)
     piece_size = _MICRO_BATCH if classes.device.type == "cpu" else BATCH
     shared = directions.detach().requires_grad_()
@@ -56,7 +60,7 @@ def train(
 ) -> None:
     """Train `network` in place, going on from `checkpoint` where that exists.
 
-    `rate` is a share of the learning rate that suits a new network. `start` has the weights of one that is not.
+    `rate` is a share of the learning rate that suits a new network. `start` is what a trained one was.
     """
     device, precision = _device()
     torch.set_flush_denormal(True)
@@ -90,7 +94,9 @@ def train(
         _backward(network, classes, batch, margin, _TRAINED_SHARPNESS if start else _SHARPNESS)
         for optimiser in optimisers:
             for group in optimiser.param_groups:
-                group["lr"] = _RATE * pace * (max(rate, _LEAST_CLASS_RATE) if group["params"][0] is classes else rate)
+                group["lr"] = (
+                    _RATE * pace * (max(rate, _LEAST_CLASS_RATE) if group["params"][0] is classes else rate)
+                )
             optimiser.step()
             optimiser.zero_grad()
         if (step + 1) % _CHECKPOINT_STEPS == 0 or step + 1 == steps:
