@@ -63,6 +63,7 @@ def main() -> None:
         for label, options in HOURS.items():
             hour = ffmpeg(clip, f"-t 3590 {options}", folder / "hour")
             row(f"`voxsieve identify` on an hour of {label}", COMMAND, "identify", hour, *gallery)
+            row("`voxsieve enroll` on it", COMMAND, "enroll", "a", hour, "--replace", *gallery)
 
 
 if __name__ == "__main__":
