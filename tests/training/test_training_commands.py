@@ -176,16 +176,31 @@ def test_fine_tuning_and_training_from_nothing(corpus, tmp_path, demo_clips, mon
     monkeypatch.setattr("voxsieve_train.neural.train.BATCH", 8)
     monkeypatch.setattr("voxsieve_train.neural.export.COHORT", 32)
     monkeypatch.setattr("voxsieve_train.neural.blend._BATCHES", 2)
-    assert train("embedder", corpus, "--out", tmp_path / "tuned.npz", "--steps", 3) == 0
+    tuning = [
+        "embedder",
+        corpus,
+        "--steps",
+        3,
+        "--learning-rate",
+        1,
+        "--weight",
+        "j=2",
+        "--work",
+        tmp_path / "t",
+    ]
+    assert train(*tuning, "--out", tmp_path / "tuned.npz") == 0
     assert first_candidates(tmp_path / "tuned.npz", tmp_path, demo_clips) == RIGHT
     tuned, shipped = (model_file.load(name).embedder for name in (tmp_path / "tuned.npz", "default"))
     assert not np.array_equal(tuned.network, shipped.network)
 
-    blend = ["embedder", corpus, "--model", tmp_path / "tuned.npz", "--blend", "default", "--weight", "j=2"]
-    assert train(*blend, "--out", tmp_path / "blend.npz") == 0
+    # A long run moves back towards its start. The checkpoint gives it the same three steps.
+    with monkeypatch.context() as patch:
+        patch.setattr("voxsieve_train.neural.train.LONG_RUN", 3)
+        assert train(*tuning, "--out", tmp_path / "blend.npz") == 0
     assert first_candidates(tmp_path / "blend.npz", tmp_path, demo_clips) == RIGHT
-    centres = model_file.load(tmp_path / "blend.npz").embedder.centres
-    assert np.allclose(centres, 0.6 * tuned.centres + 0.4 * shipped.centres, atol=1e-6)
+    moved = model_file.load(tmp_path / "blend.npz").embedder.centres - shipped.centres
+    assert np.allclose(moved, 0.6 * (tuned.centres - shipped.centres), atol=1e-6)
+    assert np.abs(moved).max() > 1e-4
 
     command = [
         "model",

@@ -101,7 +101,7 @@ def trained_embedder(
     import torch
     from joblib import effective_n_jobs
 
-    from voxsieve_train.neural import export, train
+    from voxsieve_train.neural import blend, export, train
     from voxsieve_train.neural.examples import Examples
     from voxsieve_train.neural.network import Network
 
@@ -113,26 +113,12 @@ def trained_embedder(
     ).encode() + (start.network.tobytes() if start else b"")
     checkpoint = work / f"embedder-{sha256(run).hexdigest()[:12]}.pt"
     train.train(network, Examples(voices, front_end(front), augmenter, seed), steps, checkpoint, rate, start)
+    if start and steps >= train.LONG_RUN:
+        blend.blend(network, export.from_embedder(start), Examples(voices, front_end(front), augmenter, seed))
     embedder = export.to_embedder(network, voices, front_end(front), augmenter, seed)
     if start and len(voices) < len(start.cohort):  # A site's few voices make a poor cohort.
         return replace(embedder, cohort=start.cohort)
     return embedder
-
-
-def blended_embedder(
-    front: FrontEndSettings,
-    later: Embedder,
-    earlier: Embedder,
-    voices: Sequence[Voice],
-    augmenter: Augmenter,
-    seed: int,
-) -> Embedder:
-    from voxsieve_train.neural import blend, export
-    from voxsieve_train.neural.examples import Examples
-
-    network = export.from_embedder(later)
-    blend.blend(network, export.from_embedder(earlier), Examples(voices, front_end(front), augmenter, seed))
-    return export.to_embedder(network, voices, front_end(front), augmenter, seed)
 
 
 def read_set(enroll: Path, probe: Path, jobs: int) -> SpeakerSet:

@@ -27,7 +27,7 @@ def add_parsers(commands: Any) -> None:
     }
     for name, summary in summaries.items():
         parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-        parser.set_defaults(run=_run, command=name, population=[], model=None, blend=None)
+        parser.set_defaults(run=_run, command=name, population=[], model=None)
         parser.add_argument("corpus", type=Path, metavar="CORPUS", nargs="*" if name == "calibrate" else "+")
         parser.add_argument("--out", type=Path, required=True, metavar="MODEL.npz")
         if name in ("ubm", "model"):
@@ -38,9 +38,6 @@ def add_parsers(commands: Any) -> None:
             )
         if name == "model":
             parser.add_argument("--model", help="go on training this model's embedder: a name or a file")
-        if name == "embedder":
-            text = "train nothing, but average the embedder with that of the model it was trained from"
-            parser.add_argument("--blend", metavar="EARLIER", help=text)
         if name in ("model", "embedder"):
             text = f"of embedder training (default: {_STEPS}, or {_FINE_TUNING_STEPS} to fine-tune)"
             parser.add_argument("--steps", type=count, metavar="N", help=text)
@@ -205,9 +202,6 @@ def _train(args: argparse.Namespace, work: Path) -> "Model":
     if args.command in ("model", "embedder"):
         build.require_torch()
     start = model_file.load(args.model) if args.model else None
-    earlier = model_file.load(args.blend).embedder if args.blend else None
-    if args.blend and not (earlier and start and start.embedder):
-        raise OptionError("--blend needs two models that have embedders")
     preset = (
         Preset(start.front, start.match)
         if start and args.command in ("embedder", "calibrate")
@@ -233,9 +227,7 @@ def _train(args: argparse.Namespace, work: Path) -> "Model":
     augmenter.voices = decoded(others) or (voices if unseen and args.command != "calibrate" else ())
 
     voices, embedder = list(build.weighted(voices, args.weight)), start.embedder if start else None
-    if embedder and earlier:
-        embedder = build.blended_embedder(preset.front, embedder, earlier, voices, augmenter, args.seed)
-    elif args.command in ("model", "embedder"):
+    if args.command in ("model", "embedder"):
         preset = replace(preset, front=replace(preset.front, embedder_bands=BANDS))
         steps = args.steps or (_FINE_TUNING_STEPS if embedder else _STEPS)
         rate = args.learning_rate or (_FINE_TUNING_RATE if embedder else 1)

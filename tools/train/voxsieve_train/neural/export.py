@@ -21,7 +21,7 @@ from voxsieve_train.neural.network import Network
 from voxsieve_train.store import Voice
 
 CODE_BITS, COHORT = 512, 512
-_MOST_VARIANCE = 1.6  # Of the voices along one direction, over the mean of all directions.
+_MOST_VARIANCE = 1.4  # Of the voices along one direction, over the mean of all directions.
 _BALANCE = 0.75  # From 0, where all voices count alike in the whitening, to 1, where all collections do.
 _CLIPPED = 2e-5  # The share of each layer's values that may fall outside its int8 range, at either end.
 _VOICES, _CHANNELS, _PIECE, _LEAST_FRAMES = 1500, 3, 4 * RATE, 30

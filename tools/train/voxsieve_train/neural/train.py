@@ -23,7 +23,7 @@ _RATE, _DECAY = 3e-3, 0.1
 _TALKER_WEIGHT = 2.0  # Of the loss on which frames are the talker's, beside that on who the talker is.
 _CLASS_LENGTH, _LEAST_CLASS_RATE = 0.5, 0.5
 _CHECKPOINT_STEPS = 250
-_FEWEST_TO_NORMALISE = 1000  # Steps. A shorter run leaves a trained network's batch statistics alone.
+LONG_RUN = 1000  # Steps. A shorter run leaves a trained network's batch statistics alone.
 
 
 def _device() -> tuple[torch.device, torch.dtype]:
@@ -85,7 +85,7 @@ def train(
         network.renormalise(torch.from_numpy(examples.batch(max(BATCH, 256)).bands).to(device))
         classes.data = _class_starts(start, examples).to(device)
 
-    network.train(steps >= _FEWEST_TO_NORMALISE or not start)
+    network.train(steps >= LONG_RUN or not start)
     for step in progress(range(done, steps), "embedder"):
         pace = min((step + 1) / 100, 1, (1 - step / steps) / 0.8)
         batch = [torch.from_numpy(part).to(device) for part in examples.batch(BATCH, masked=not start)]
