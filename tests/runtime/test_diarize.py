@@ -221,6 +221,7 @@ def test_a_voice_that_nearly_matches_is_named_only_as_a_member_who_is_left():
 def test_a_stretch_takes_its_voices_name_only_if_it_fits_as_the_others_do():
     assert names(voice("a", 2, -1, -1.5, -2, {}), 5) == [*"aaaa"]
     assert names(voice("a", 4, 3, 3, 2, -2), 5) == [*"aaa", None]
+    assert names(voice("a", 2, -1, {"a": -1, "b": -2}, -3.5), 5) == ["a", None, None]
     assert names(voice("a", 2, -1, {"b": -1, "a": -2}), 5) == [None, None]
 
 

@@ -34,6 +34,8 @@ _LEAST_S = 0.25  # Of speech in a stretch.
 _TALKER = 0.42  # The least talker share in a stretch. Parts of music, barks and cries pass the other tests.
 _EDGE_S = 0.1  # Around the audio of a stretch.
 _REACH_S = 0.45  # A turn takes in so much of the pause on each side.
+_SCRAP_S = 1.5  # A shorter stretch says little on its own, so next to a named turn of its voice,
+_SCRAP_MARGIN = -5.0  # it needs only this.
 _JOIN_S = 1.5  # A shorter pause does not end a speaker's turn.
 
 Ask = Callable[[Audio, QueryOptions], Result]
@@ -45,6 +47,15 @@ class _Stretch:
     span: _Span
     stranger: Speaker  # Its voice in the grouping without the gallery.
     said: Said  # With its voice in the grouping that knows the members.
+
+    def continues(self, other: "_Stretch", name: str) -> bool:
+        """Whether it is a scrap of a neighbour's turn that has this name."""
+        (start, end), (other_start, other_end), margins = self.span, other.span, self.said.margins
+        return (
+            max(start - other_end, other_start - end) < _JOIN_S
+            and self.stranger.final is other.stranger.final
+            and (not margins or (end - start < _SCRAP_S and naming.leader(margins, _SCRAP_MARGIN) == name))
+        )
 
 
 class Diarizer:
@@ -139,7 +150,11 @@ class Diarizer:
         names = naming.names([stretch.said for stretch in self._stretches], len(self._members))
         present = set(names)
         labels = dict(zip(dict.fromkeys(one.final for one in self._strangers), count(1), strict=False))
-        for stretch, name in zip(self._stretches, names, strict=True):
+        named = list(zip(self._stretches, names, strict=True))
+        for at, (stretch, name) in enumerate(named):
+            for other, theirs in named[max(0, at - 1) : at + 2]:
+                if name is None and theirs is not None and stretch.continues(other, theirs):
+                    name = theirs
             label = f"stranger-{labels[stretch.stranger.final]}"
             while label in present:  # A member may be called so.
                 label += "x"

@@ -11,11 +11,13 @@ from itertools import islice
 from operator import itemgetter
 
 _LOWEST = -9.0  # A lower margin, or none, counts as this.
-_LEAST = 0.5  # The margin that a voice needs. Its turns are many chances of a wrong name, so it is above 0.
-_COMPANY = 2.0  # It needs this much less, times the share of the members who have been found in other voices.
+_LEAST = 0.8  # The margin that a voice needs. Its turns are many chances of a wrong name, so it is above 0.
+_COMPANY = 2.5  # It needs this much less, times the share of the members who have been found in other voices.
 _LEAD = 0.7  # Over the next member.
 _AGREEING = 0.92  # The share of a voice's speech whose own queries the member must lead.
-_UNDER_USUAL = 2.8  # A stretch that fits the member this much worse than its voice's others may be a guest's.
+_POSSIBLE = -3.0  # The margin that a stretch needs to take its voice's name,
+_OWN_LEAD = 3.0  # and its lead. A stranger is seldom much nearer to one member than to all the others.
+_UNDER_USUAL = 3.0  # A stretch that fits the member this much worse than its voice's others may be a guest's.
 
 
 @dataclass(eq=False)
@@ -71,7 +73,7 @@ def names(stretches: Sequence[Said], household: int) -> list[str | None]:
         seconds = sum(one.seconds for one in own)
         if sum(one.seconds for one in own if leader(one.margins) == name) >= _AGREEING * seconds:
             usual = sum(one.seconds * max(one.margins.get(name, _LOWEST), _LOWEST) for one in own) / seconds
-            voices[speaker] = name, usual - _UNDER_USUAL
+            voices[speaker] = name, max(_POSSIBLE, usual - _UNDER_USUAL)
 
     def name_of(stretch: Said) -> str | None:
         speaker, margins, matched = stretch.speaker.final, stretch.margins, stretch.matched
@@ -79,7 +81,7 @@ def names(stretches: Sequence[Said], household: int) -> list[str | None]:
         if matched is not None and margins[matched] + pooled[speaker].get(matched, _LOWEST) >= 0:
             return matched
         name, least = voices.get(speaker, (None, 0.0))
-        fits = not margins or leader(margins, least) == name
+        fits = not margins or (leader(margins, least) == name and _lead(margins) >= _OWN_LEAD)
         return name if fits else None
 
     return list(map(name_of, stretches))
@@ -88,6 +90,11 @@ def names(stretches: Sequence[Said], household: int) -> list[str | None]:
 def leader(margins: Mapping[str, float], least: float = -math.inf) -> str | None:
     """The first of the margins, if it reaches `least`."""
     return next((name for name, margin in islice(margins.items(), 1) if margin >= least), None)
+
+
+def _lead(margins: Mapping[str, float]) -> float:
+    first, second, *_ = *margins.values(), -math.inf
+    return first - second
 
 
 def _members(pooled: Mapping[Speaker, Mapping[str, float]], household: int) -> dict[Speaker, str]:
@@ -101,8 +108,7 @@ def _members(pooled: Mapping[Speaker, Mapping[str, float]], household: int) -> d
     sure = {name for _, name, margin in best if margin >= 0}
     for speaker, name, margin in sorted(best, key=itemgetter(2), reverse=True):
         company = len(sure - {name}) / household if household and name not in found else 0.0
-        second = max((other for who, other in pooled[speaker].items() if who != name), default=_LOWEST)
-        if margin >= _LEAST - _COMPANY * company and margin - second >= _LEAD:
+        if margin >= _LEAST - _COMPANY * company and _lead(pooled[speaker]) >= _LEAD:
             members[speaker] = name
         found.add(name)
     return members

@@ -13,7 +13,7 @@ from voxsieve.turns.track import Track
 _FIRST_COSTS, _SECOND_COSTS = (0.15, 0.0), (0.25, 0.05)  # Of a cut; see `changes.stretches`.
 # Rounds for `cluster`. A few seconds that are fairly like a voice are seldom somebody new, so they join it.
 _SURELY_SAME = [(0.8, 0.8)]
-_SAME = [(0.6, 0.6), (0.2, 0.7)]
+_SAME = [(0.65, 0.65), (0.12, 0.7)]
 _SAME_TO_NAME = [(0.85, 0.85), (0.55, 0.85)]  # Two groups can get one name, but one cannot get two.
 _LIKELY = -1.0  # With this margin, a voice is kept apart from those that are as likely other members'.
 _MOST_VOICES = 200  # Past this, the voices with the least speech are forgotten.
