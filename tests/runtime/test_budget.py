@@ -92,9 +92,18 @@ def test_a_slow_query_does_less_and_ends_in_time(clock, slowness, budget_ms):
     assert (kept == effort.speech_frames) == (slowness == 1)
     _, embedder_ms, rest_ms = slowness * made_up_ms(effort, kept / costs.STEP_FRAMES)
     clock.ms += embedder_ms
-    assert clock.ms + rest_ms <= budget_ms and not pace.is_late()
+    assert clock.ms + rest_ms <= budget_ms
+    assert pace.is_late() == (kept == 72)  # With no more speech to give up, it gives up the GMM's frames.
     clock.ms = budget_ms
     assert pace.is_late()
+
+
+def test_neither_a_plan_nor_a_late_query_goes_below_the_least_speech(clock):
+    plans = planner.Planner(256, lambda audio: made_up_costs)
+    options = QueryOptions(budget_ms=made_up_costs(planner.rungs(QueryOptions(), 256)[-1]).warm.whole[0])
+    effort, pace = plans.begin(options, silence(60))
+    clock.ms += 100
+    assert effort.speech_frames == pace.speech_frames(1000) == 72
 
 
 def test_the_query_obeys_its_pace(demo_gallery, demo_clips):

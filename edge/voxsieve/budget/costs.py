@@ -9,7 +9,8 @@ from voxsieve.audio.samples import FRAMES_PER_S
 from voxsieve.laps import Pace
 
 STEP_FRAMES = 36  # Speech is bought in whole length steps of the shipped embedder: a part costs as much.
-STEPS = (1, 2, 5, 10, 25)  # Where the cost is measured.
+# Where the cost is measured. No query gets less than the first: on one step, more strangers pass.
+STEPS = (2, 5, 10, 25)
 _SPARE = 1.15  # An excerpt is this much longer than the speech wanted, since some of it is pauses.
 _WINDOW_S = 0.02
 
@@ -47,7 +48,7 @@ def _along(x: float, xs: Sequence[float], ys: Sequence[float]) -> float:
 
 
 def steps_within(ms: float, curve: Sequence[float]) -> int:
-    """At least one. Past what was measured, the fixed costs are taken to grow too, which leaves a margin."""
+    """At least the first of `STEPS`. Past the last, the fixed costs are taken to grow too, for a margin."""
     return int(min(STEPS[-1] * ms / curve[-1], 1e9) if ms >= curve[-1] else _along(ms, curve, STEPS))
 
 
