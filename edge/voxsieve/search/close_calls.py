@@ -18,18 +18,19 @@ from voxsieve.options import STRANGER_RATE
 from voxsieve.search.decision import Verdicts
 
 # A call is close with a margin between these two, or with a lead over the runner-up below the third.
-_HOPELESS, _SURE, _CLEAR_LEAD = -2.1, 0.3, 0.4
-_THRESHOLD = 0.36  # For up to five speakers, at the default rate.
-_SMALL = 0.09  # For each decade of the small models' margin. They seldom confuse the voices that it does.
+_HOPELESS, _SURE, _CLEAR_LEAD = -2.1, 0.24, 0.4
+_THRESHOLD = 0.37  # For up to five speakers, at the default rate.
+_SMALL = 0.095  # For each decade of the small models' margin. The two seldom confuse the same voices.
 # For a tenth as many strangers, and for ten times the speakers, beyond what the small models' margin allows.
 _PER_DECADE, _PER_DECADE_OF_SPEAKERS = 0.02, 0.03
 # Strangers' cosines rise with each of the following, and so the threshold does.
-_OTHERS = 0.65  # Of the other members' mean cosine, which is high where all share a set-up.
-_ALONE = 0.05  # In place of that, where no other member was compared.
-_BANDS, _BAND_COSTS = (0.015, 0.075), (0.0, 0.12)  # From a faint narrow band on both sides to a plain one.
-_PITCHES_HZ, _PITCH_COSTS = (245, 265), (0.0, 0.13)  # Trained on adults, such models hear children as alike.
-_SPEECH, _MOST_SPEECH_S = 0.033, 3.3  # Of the log of the probe's seconds.
-_SNRS, _SNR_COSTS = (4.5, 10.5), (-0.042, 0.06)  # From a noisy probe to a clean one, as the VAD measures it.
+_OTHERS = 0.58  # Of the other members' mean cosine, which is high where all share a set-up.
+_ALONE = 0.04  # In place of that, where no other member was compared.
+_BANDS, _BAND_COSTS = (0.015, 0.075), (0.0, 0.095)  # From a faint narrow band on both sides to a plain one.
+# Large models are trained on adults, and hear children as much alike. An adult's probe may be high, too.
+_PITCHES_HZ, _SPEAKER_PITCH_COSTS, _PROBE_PITCH_COSTS = (245, 265), (0.0, 0.09), (0.0, 0.045)
+_SPEECH, _MOST_SPEECH_S = 0.015, 3.3  # Of the log of the probe's seconds.
+_SNRS, _SNR_COSTS = (4.5, 10.5), (-0.037, 0.053)  # From a noisy probe to a clean one, as the VAD measures it.
 _SCORE = 40.0  # Log odds for a cosine of 1.
 # Any other model than CAM++ needs a higher cosine. Until it has been calibrated, and has told the reference
 # voices apart about as well, it only gets the calls that the small models narrowly refused.
@@ -72,7 +73,8 @@ class Judge:
     def compare(self, heard: Floats, centres: Floats) -> tuple[Floats, Floats]:
         """A probe's cosine with each centre, and what a shared band or children's voices add to that."""
         cosines, band = self.scale.compare(heard[EMBEDDING], centres[:, EMBEDDING])
-        child = np.interp((heard[PITCH] + centres[:, PITCH]) / 2, _PITCHES_HZ, _PITCH_COSTS)
+        child = np.interp(centres[:, PITCH], _PITCHES_HZ, _SPEAKER_PITCH_COSTS)
+        child += np.interp(heard[PITCH], _PITCHES_HZ, _PROBE_PITCH_COSTS)
         return cosines, (np.interp(band, _BANDS, _BAND_COSTS) + child).astype(np.float32)
 
     def __call__(
