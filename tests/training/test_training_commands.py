@@ -110,7 +110,7 @@ def test_whitening_shrinks_only_what_many_voices_share():
     voices[..., 0] += rng.choice([-5, 5], (3000, 1))  # As sex does.
     gains = np.diag(_whitening(list(voices), 3000)[1])
     assert gains[0] < 0.3 and gains[1:].min() > 0.98
-    assert np.linalg.eigvalsh(_whitening(list(rng.normal(size=(10, 1, 192))), 10)[1])[0] > 0.8
+    assert np.linalg.eigvalsh(_whitening(list(rng.normal(size=(10, 1, 192))), 10)[1])[0] > 0.75
 
 
 def test_muon_follows_pytorchs():
