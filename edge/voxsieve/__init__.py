@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from voxsieve.gallery.gallery import Gallery
     from voxsieve.live.listener import Listener, Utterance
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = [
     "Audio",
     "Candidate",
