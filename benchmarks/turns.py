@@ -142,9 +142,17 @@ def on_grid(turns: Iterable[tuple[float, float, str | None]], scene: Scene) -> N
 
 def meetings(args: argparse.Namespace) -> None:
     """A turn's time includes the silence within its clip. A guest's turn is named if most of it is."""
-    ways: dict[str, Callable[[Gallery, Floats], list]] = {
-        "diarize": lambda gallery, x: [(t.start_s, t.end_s, t.name) for t in gallery.diarize(Audio(x, RATE))],
-        "listen": lambda gallery, x: [(u.start_s, u.end_s, u.result.name) for u, _ in listened(gallery, x)],
+    ways: dict[str, Callable[[Gallery, Scene], list]] = {
+        "diarize": lambda gallery, scene: [
+            (turn.start_s, turn.end_s, turn.name) for turn in gallery.diarize(Audio(scene.samples, RATE))
+        ],
+        "listen": lambda gallery, scene: [
+            (one.start_s, one.end_s, one.result.name) for one, _ in listened(gallery, scene.samples)
+        ],
+        "identify": lambda gallery, scene: [  # On the true turns, as a yardstick.
+            (start_s, end_s, gallery.identify(clip_of(scene.samples, start_s, end_s)).name)
+            for start_s, end_s, _ in scene.turns
+        ],
     }
     sets.header(
         "Set, members + guests, way",
@@ -158,7 +166,7 @@ def meetings(args: argparse.Namespace) -> None:
                 scene = corpus.meeting(members[:present], guests, rng)
                 for way, follow in ways.items():
                     began = time.process_time()
-                    turns = follow(gallery, scene.samples)
+                    turns = follow(gallery, scene)
                     cpu = 1000 * (time.process_time() - began), len(scene.samples) / RATE
                     sums[f"{present} + {len(guests)}, `{way}`"] += [*shares(scene, turns, members), cpu]
         for label, summed in sums.items():
