@@ -306,4 +306,4 @@ def test_the_cuts_are_the_best_of_all():
     every = [
         [at + 1 for at in range(count - 1) if cuts >> at & 1] + [count] for cuts in range(1 << count - 1)
     ]
-    assert changes.stretches(track, fits, (0.2, 0.2))[0].tolist() == max(every, key=likelihood)
+    assert changes.stretches(track, fits, (0.2, 0.2)).tolist() == max(every, key=likelihood)

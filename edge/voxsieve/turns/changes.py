@@ -55,31 +55,26 @@ def first_change(frames: Frames, members: Floats, over: bool) -> float | None:
     if track.speech_s.sum() < 2 * _LEAST_S:
         return None
     track = whitened(track)
-    ends, voices = stretches(track, member_fits(track, members), _LIVE_COSTS)
-    for end, voice, following in zip(ends, voices, voices[1:], strict=False):
+    for end in stretches(track, member_fits(track, members), _LIVE_COSTS)[:-1]:
         before_s, after_s = track.speech_s[:end].sum(), track.speech_s[end:].sum()
-        if (
-            not voice == following >= 0
-            and before_s >= _LEAST_S
-            and after_s >= (_LEAST_S if over else _FOLLOWING_S)
-        ):
+        if before_s >= _LEAST_S and after_s >= (_LEAST_S if over else _FOLLOWING_S):
             return float(track.times[end - 1, 1] + track.times[end, 0]) / 2
     return None
 
 
-def stretches(track: Track, fits: Floats, costs: tuple[float, float]) -> tuple[Indices, Indices]:
-    """The step at which each stretch of one voice ends; and its column of `fits`, or -1 for another voice.
+def stretches(track: Track, fits: Floats, costs: tuple[float, float]) -> Indices:
+    """The step at which each stretch of one voice ends. `fits` are those of the voices to expect.
 
     `costs` are those of a cut in the middle of speech and of one in a pause.
     """
     pauses = np.concatenate([[_PAUSE_S], track.times[1:, 0] - track.times[:-1, 1]])
     cuts = np.interp(pauses, [0, _PAUSE_S], costs)
-    starts, voices = _best_stretches(track.vectors, track.speech_s, fits, cuts, VOICE)
+    starts = _best_stretches(track.vectors, track.speech_s, fits, cuts, VOICE)
     ends, end = [], len(track)
     while end:
         ends.append(end)
         end = starts[end]
-    return np.array(ends[::-1], np.intp), voices[ends[::-1]]
+    return np.array(ends[::-1], np.intp)
 
 
 def warm() -> None:
@@ -91,26 +86,25 @@ def warm() -> None:
 @kernel
 def _best_stretches(
     vectors: Floats, speech_s: Floats, fits: Floats, costs: NDArray[np.float64], voice: float
-) -> tuple[Indices, Indices]:
-    """For each step, the start and the voice of the best stretch that ends before it."""
+) -> Indices:
+    """For each step, the start of the best stretch that ends before it."""
     count = len(vectors)
     best = zeros((count + 1,), np.float64)
-    starts, voices = zeros((count + 1,), np.intp), zeros((count + 1,), np.intp)
+    starts = zeros((count + 1,), np.intp)
     for end in range(1, count + 1):
         best[end], seconds = -np.inf, 0.0
         summed, fitted = zeros((vectors.shape[1],), np.float32), zeros((fits.shape[1],), np.float32)
         for start in range(end - 1, max(end - _LONGEST_STEPS, 0) - 1, -1):
             seconds += speech_s[start]
-            square, fit, who = np.float32(0), np.float32(0), -1
+            square = fit = np.float32(0)
             for i in range(len(summed)):
                 summed[i] += vectors[start, i]
                 square += summed[i] * summed[i]
             for k in range(len(fitted)):
                 fitted[k] += fits[start, k]
-                if fitted[k] > fit:
-                    fit, who = fitted[k], k
+                fit = max(fit, fitted[k])
             spread = 1 + voice * seconds
             total = best[start] - costs[start] + (voice * square + fit) / spread - np.log(spread)
             if total > best[end]:
-                best[end], starts[end], voices[end] = total, start, who
-    return starts, voices
+                best[end], starts[end] = total, start
+    return starts

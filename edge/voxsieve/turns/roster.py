@@ -31,10 +31,10 @@ class Roster:
         if not len(track):
             return np.zeros(0, np.intp)
         members = changes.member_fits(track, self._members)
-        ends, _ = changes.stretches(track, members, _FIRST_COSTS)
+        ends = changes.stretches(track, members, _FIRST_COSTS)
         voices = self._voices + Voices.of(track, ends)
         fits = fits_without_self(track, ends, cluster(voices, _SURELY_SAME), voices)
-        return changes.stretches(track, np.hstack([members, fits]), _SECOND_COSTS)[0]
+        return changes.stretches(track, np.hstack([members, fits]), _SECOND_COSTS)
 
     def assign(
         self, stretches: Voices, margins: Sequence[Mapping[str, float]] | None = None
