@@ -41,7 +41,7 @@ def main() -> None:
     cepstra = (
         model.features(clip.read().samples).cepstra for clip in sets.clips(args.speech, "books", "probe")
     )
-    clips = [FULL_EFFORT.decimation(one, gmm.precisions, True)[0] for one in cepstra]
+    clips = [FULL_EFFORT.decimation(one, gmm.precisions, model.enough_frames(len(one)))[0] for one in cepstra]
     timed = Stopwatch()
     truth = [timed("all", gmm.align, frames, 3).gaussians[0, : len(frames)] for frames in clips]
     sets.header("Gaussians evaluated", ["CPU ms", "Best one found, %"])

@@ -132,6 +132,9 @@ class MatchSettings(_Checked):
 class DecisionSettings(_Checked):
     least_speech_s: float = _between(0.5, 0.1, 10)
     not_speech_cosine: float = _between(0.45, -1, 2)  # An embedding this near to the noises' is no speech.
+    # Beside an embedder, the GMM scores this many frames by default, or this share of a long clip's.
+    enough_frames: int = _among(96, range(1, 100_001))
+    enough_share: float = _between(0.25, 0, 1)
     runners_up: int = _among(4, range(1, 15))  # How many the thresholds look at.
     too_close: float = _between(0.7, 0, 100)  # With less between the best two scores, neither is named.
     too_close_for_members: float = _between(0.2, 0, 100)  # The same, where no stranger is expected.

@@ -1,9 +1,12 @@
 """Each tuned kernel against a few lines of plain NumPy, on small random models."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numba import njit
 
+from voxsieve import model_file
 from voxsieve.arrays import pad_rows, quantise
 from voxsieve.errors import OptionError
 from voxsieve.frontend.decimation import parse
@@ -232,7 +235,8 @@ def test_decimation():
 @pytest.mark.parametrize(("found", "scored"), [(50, 50), (300, 96), (1000, 250)])
 def test_automatic_decimation_needs_an_embedder(found, scored):
     frames, ones = np.zeros((found, 16), np.float32), np.ones(2, np.float32)
-    assert [len(parse(None)(frames, ones, embedder)[0]) for embedder in (True, False)] == [scored, found]
+    models = (model := model_file.load("default")), replace(model, embedder=None)
+    assert [len(parse(None)(frames, ones, m.enough_frames(found))[0]) for m in models] == [scored, found]
 
 
 @pytest.mark.parametrize(

@@ -11,19 +11,16 @@ from voxsieve.kernels.jit import kernel
 from voxsieve.kernels.memory import empty, zeros
 from voxsieve.kernels.simd import LANES, load, store
 
-# Beside an embedder, more frames than this many, or than this share of a long clip's, add next to nothing.
-_ENOUGH, _ENOUGH_SHARE = 96, 0.25
-
 
 @dataclass(frozen=True)
 class Decimation:
     step: int = 1  # The fixed rate: one frame in this many.
     threshold: float | None = None  # The variable rate.
     most: int = 2**31  # The adaptive rate: at most this many frames, evenly spread.
-    automatic: bool = False  # Only enough frames, where an embedder hears them all.
+    automatic: bool = False  # No more frames than are enough for the model.
 
     def __call__(
-        self, frames: Floats, precisions: Floats, embedder: bool = False
+        self, frames: Floats, precisions: Floats, enough: int = 2**31
     ) -> tuple[Floats, Floats | None]:
         """The frames to score, and their weights where those differ.
 
@@ -35,8 +32,7 @@ class Decimation:
         if self.threshold is not None:
             kept = _changes(frames, precisions, self.threshold**2)
             frames, runs = frames[kept], np.diff(kept, append=len(frames))
-        enough = max(_ENOUGH, int(_ENOUGH_SHARE * len(frames)))
-        most = min(self.most, enough) if self.automatic and embedder else self.most
+        most = min(self.most, enough) if self.automatic else self.most
         if most < len(frames):
             frames, runs = _spread(frames, most), None if runs is None else runs[spread(most, len(frames))]
         return frames, None if runs is None else (runs / runs.mean()).astype(np.float32)

@@ -27,6 +27,11 @@ class Model:
     embedder: Embedder | None
     calibration: Calibration
 
+    def enough_frames(self, found: int) -> int:
+        """How many of them the GMM needs. Few do, where an embedder hears them all."""
+        settings = self.calibration.settings
+        return max(settings.enough_frames, int(settings.enough_share * found)) if self.embedder else found
+
     @cached_property
     def features(self) -> Extractor:
         return Extractor(front_end(self.front), self.embedder)

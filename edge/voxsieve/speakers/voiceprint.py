@@ -52,7 +52,7 @@ def measure(
 ) -> tuple[Voiceprint, Alignment]:
     """The voiceprint of features that hold speech. Only the GMM's frames are decimated."""
     f = features
-    frames, weights = decimation(f.cepstra, model.gmm.precisions, model.embedder is not None)
+    frames, weights = decimation(f.cepstra, model.gmm.precisions, model.enough_frames(len(f.cepstra)))
     lap("decimation")
     alignment = model.gmm.align(frames, model.match.best_gaussians, weights)
     lap("UBM")

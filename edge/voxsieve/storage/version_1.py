@@ -38,7 +38,7 @@ _EMBEDDER = {
 }  # fmt: skip
 _DECISION = {
     "least_speech_s": 0.5, "not_speech_cosine": 0.45, "runners_up": 4, "too_close": 0.7,
-    "too_close_for_members": 0.2,
+    "too_close_for_members": 0.2, "enough_frames": 160, "enough_share": 0.5,
 }  # fmt: skip
 _MEASURES = (
     "speech", "frames", "supervector norm", "occupancy", "cohort score", "treble level", "bass level", "snr",

@@ -139,5 +139,6 @@ def calibrated(
     model: Model, sets: Sequence[SpeakerSet], augmenter: Augmenter, seed: int, jobs: int, unseen: bool = True
 ) -> Model:
     """`unseen` says that training heard none of the sets' speakers."""
+    model = replace(model, calibration=fit.uncalibrated())  # The trials must have the new fit's settings.
     collected = list(trials.collect(model, sets, augmenter, seed, jobs))
     return replace(model, calibration=fit.fit(collected, unseen))
