@@ -1,8 +1,8 @@
 """An open gallery file: its transactions, and the engine of the model that it holds now."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -13,7 +13,7 @@ from voxsieve.errors import ModelChangedError
 from voxsieve.options import QueryOptions
 from voxsieve.results import Result
 from voxsieve.storage import directory
-from voxsieve.storage.connection import exists
+from voxsieve.storage.connection import Transaction, exists
 from voxsieve.storage.database import Store
 from voxsieve.storage.directory import GallerySettings
 
@@ -75,17 +75,16 @@ class Handle:
         with self.lock:
             self.named = self._engine = None
 
-    @contextmanager
-    def reading(self, engine: "Engine | None" = None) -> Iterator[Store]:
-        """A transaction. With `engine`, on a file that still has that one's model."""
-        with self.lock, self._store.reading():
-            if engine:
-                engine.require_current()
-            yield self._store
+    def reading(self, engine: "Engine | None" = None) -> AbstractContextManager[Store]:
+        return self._transaction(self._store.reading, engine)
+
+    def writing(self, engine: "Engine | None" = None) -> AbstractContextManager[Store]:
+        return self._transaction(self._store.writing, engine)
 
     @contextmanager
-    def writing(self, engine: "Engine | None" = None) -> Iterator[Store]:
-        with self.lock, self._store.writing():
+    def _transaction(self, begin: Callable[[], Transaction], engine: "Engine | None") -> Iterator[Store]:
+        """With `engine`, on a file that still has that one's model."""
+        with self.lock, begin():
             if engine:
                 engine.require_current()
             yield self._store

@@ -50,9 +50,8 @@ class Embedder:
     def _part(self, bands: Floats) -> Floats:
         """Rows are repeated up to a multiple of the step, or at most one stride of them is dropped."""
         stride, rows = self.settings.stride, len(bands)
-        return self._run(_repeated(bands, padded(max(1, rows - stride), self.settings.length_step)))[
-            : rows // stride
-        ]
+        whole = _repeated(bands, padded(max(1, rows - stride), self.settings.length_step))
+        return self._run(whole)[: rows // stride]
 
     def pool(self, frames: Floats) -> tuple[Floats, Floats, Floats]:
         """Each centre's count and sum of values, which add over frames, and each frame's talker share."""

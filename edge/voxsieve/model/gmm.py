@@ -107,9 +107,8 @@ def _align(
     gaussians, posteriors = empty((best, count + LANES), np.intp), empty((best, count + LANES), np.float32)
     x, scores = zeros((2 * width, COLUMNS), np.float32), empty((len(slopes) + ROWS, COLUMNS), np.float32)
     top, ones, fit = empty((best, LANES), np.float32), empty((count,), np.float32), 0.0
-    numbers = empty(
-        constants.shape, np.float32
-    )  # Counting in a vector would make each step wait for the last.
+    # Counting in a vector would make each step wait for the last.
+    numbers = empty(constants.shape, np.float32)
     for g in range(len(numbers)):
         numbers[g] = g
     for start in range(0, count, COLUMNS):

@@ -16,7 +16,7 @@ from voxsieve.model.extractor import Features
 from voxsieve.model.model import Model
 from voxsieve.search import query
 
-_LEVEL_S = 2.0  # The embedder was trained on examples about this long, each at one level.
+_LEVEL_S = 2.0  # The level is removed over this long, since the embedder was trained on short clips.
 _QUIET = 0.7  # A frame this much of the way from the peak down to the noise, in decibels, is in a pause.
 _CONTEXT = 4  # An output depends on about so many on each side, so they are run again where audio is added.
 
