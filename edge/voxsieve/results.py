@@ -1,5 +1,6 @@
 """What queries and enrolments return."""
 
+import math
 from dataclasses import InitVar, dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -40,11 +41,18 @@ class Result:
     speech_s: float = 0.0  # Speech found in the audio that was analysed.
     plan: Plan | None = None  # None where nothing was scored.
     reason: Reason | None = None  # Why the status is "unknown".
-    # What `Gallery.confirm` learns from. It is no field, so `==`, `repr` and `asdict` leave it out.
-    lesson: InitVar["Lesson | None"] = None
+    # These two are no fields, so `==`, `repr` and `asdict` leave them out.
+    lesson: InitVar["Lesson | None"] = None  # What `Gallery.confirm` learns from.
+    margin: InitVar[float] = -math.inf  # The first candidate's log odds above the query's threshold.
 
-    def __post_init__(self, lesson: "Lesson | None") -> None:
+    def __post_init__(self, lesson: "Lesson | None", margin: float) -> None:
         object.__setattr__(self, "lesson", lesson)
+        object.__setattr__(self, "margin", margin)
+
+    def margins(self) -> dict[str, float]:
+        """How far each candidate is above the query's threshold, in log odds. The best comes first."""
+        margin, first = vars(self)["margin"], self.candidates[:1]
+        return {one.name: margin + one.score - first[0].score for one in self.candidates}
 
     def __bool__(self) -> bool:
         return self.status == "match"

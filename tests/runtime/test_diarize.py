@@ -307,3 +307,19 @@ def test_the_cuts_are_the_best_of_all():
         [at + 1 for at in range(count - 1) if cuts >> at & 1] + [count] for cuts in range(1 << count - 1)
     ]
     assert changes.stretches(track, fits, (0.2, 0.2)).tolist() == max(every, key=likelihood)
+
+
+@pytest.mark.parametrize("claimed", [(), ("john",)])
+def test_a_result_hands_over_its_margin(demo_gallery, talk, claimed):
+    ask, calibration = (
+        getattr(demo_gallery, "verify" if claimed else "identify"),
+        demo_gallery.current_model().calibration,
+    )
+    for name in ("john", "stranger"):
+        usual, strict = (
+            ask(*claimed, Audio(talk[name][: 4 * RATE], RATE), stranger_rate=rate) for rate in (0.01, 0.001)
+        )
+        assert (max(usual.margins().values()) >= 0) == bool(usual) == (name == "john")
+        assert usual.margins()["john"] - strict.margins()["john"] == pytest.approx(
+            calibration.threshold(0.001) - calibration.threshold(0.01), abs=1e-4
+        )

@@ -240,6 +240,10 @@ class Gallery:
         with opened(audio, channel, MAX_DIARIZED_S) as voice:
             return voices.speech_of(speaker, turns, voice)
 
+    def current_model(self) -> "Model":
+        """For those who follow turns: the model that the file has now."""
+        return self._handle.engine().model
+
     def voices(self) -> tuple["Model", "Floats"]:
         """For those who follow turns: the model, and the embeddings of the members to look out for."""
         from voxsieve.gallery import voices

@@ -36,8 +36,8 @@ class _Turn:
 
 
 class Evidence:
-    def __init__(self, ask: Callable[[Audio], Result], stranger_rate: float) -> None:
-        self._ask, self._stranger_rate = ask, stranger_rate
+    def __init__(self, ask: Callable[[Audio], Result]) -> None:
+        self._ask = ask
         self._turns: deque[_Turn] = deque(maxlen=_MOST_TURNS)
         self._scraps: Segment | None = None  # The latest turns, joined, if all were too short to score.
 
@@ -49,8 +49,7 @@ class Evidence:
         if not (alone.candidates and isinstance(segment.audio, Probed)):
             return alone
         turn = _Turn(segment, segment.audio, alone.candidates[0].name)
-        calibration = turn.audio.probe.model.calibration
-        possible = pooling.margins(calibration, alone, self._stranger_rate)[turn.name] >= _POSSIBLE
+        possible = alone.margins()[turn.name] >= _POSSIBLE
         earlier = self._same_voice(turn) if alone.reason == "no_match" and possible else []
         self._turns.append(turn)
         if earlier and (together := self._ask(pooling.pooled([turn.audio, *earlier]))).name == turn.name:

@@ -49,7 +49,7 @@ class Listener:
             rate, channels, pause_s=pause_s, channel=channel, change=self._change
         )
         self._stranger_rate = QueryOptions.of(options).stranger_rate
-        self._evidence = Evidence(self._ask, self._stranger_rate)
+        self._evidence = Evidence(self._ask)
         self._chatter = Chatter()
         changes.warm()
         self._gallery, self._claimed, self._options = gallery, verify, options
@@ -91,7 +91,7 @@ class Listener:
 
     def _probed(self, segment: Segment) -> Segment:
         """With all its frames, and with their probe in its audio."""
-        model = self._gallery.voices()[0]
+        model = self._gallery.current_model()
         if model.embedder is None:
             return segment
         frames = Frames.of(model, segment.audio, segment.start_s, segment.frames)

@@ -52,6 +52,4 @@ def checked(result: Result, index: Index, probe: Probe, audio: Audio, excerpt_s:
 
 def withdrawn(result: Result) -> Result:
     candidates = tuple(replace(candidate, confidence=0.0) for candidate in result.candidates)
-    return replace(
-        result, status="unknown", name=None, candidates=candidates, reason="several_voices", lesson=None
-    )
+    return Result("unknown", None, candidates, result.speech_s, result.plan, "several_voices")

@@ -12,7 +12,7 @@ from voxsieve.laps import UNHURRIED, Lap, Pace, untimed
 from voxsieve.model.extractor import Features
 from voxsieve.model.model import Model
 from voxsieve.options import SHORTLIST, QueryOptions
-from voxsieve.results import Plan, Result
+from voxsieve.results import Plan, Result, Status
 from voxsieve.search import majority
 from voxsieve.search.decision import Verdict
 from voxsieve.search.index import FEWEST_FRAMES, Index
@@ -136,8 +136,13 @@ def decide(
         else verdict.verify(claimed, options.stranger_rate, options.members_only)
     )
     plan = Plan(len(probe.alignment.frames), probe.model.gmm.order, len(verdict.names), probe.embedder_rows)
-    speech_s = probe.voiceprint.speech_s
-    return Result("unknown" if name is None else "match", name, candidates, speech_s, plan, reason, lesson)
+    margin = (
+        verdict.margin(options.stranger_rate)
+        if claimed is None
+        else float(verdict.rule.claim_margins(verdict.names.index(claimed), options.stranger_rate)[0])
+    )
+    status: Status = "unknown" if name is None else "match"
+    return Result(status, name, candidates, probe.voiceprint.speech_s, plan, reason, lesson, margin)
 
 
 def _require_speech(model: Model, features: Features, audio: Audio, part: Audio) -> None:

@@ -36,6 +36,7 @@ _EDGE_S = 0.1  # Around the audio of a stretch.
 _REACH_S = 0.45  # A turn takes in so much of the pause on each side.
 _SCRAP_S = 1.5  # A shorter stretch says little on its own, so next to a named turn of its voice,
 _SCRAP_MARGIN = -5.0  # it needs only this.
+_SURE = 6.7  # The best margin, where no stranger is expected.
 _JOIN_S = 1.5  # A shorter pause does not end a speaker's turn.
 
 Ask = Callable[[Audio, QueryOptions], Result]
@@ -132,7 +133,9 @@ class Diarizer:
         """The margins of some turns together, and the member whom they match."""
         assert self._ask
         result = self._ask(pooling.pooled(turns), self._options)
-        return pooling.margins(self._model.calibration, result, self._options.stranger_rate), result.name
+        margins = result.margins()
+        lift = _SURE - max(margins.values(), default=0) if self._options.members_only else 0
+        return {name: margin + lift for name, margin in margins.items()}, result.name
 
     def _speech(self, frames: Frames, track: Track, roster: Roster) -> tuple[Voices, Indices]:
         """The track's stretches that are speech, and the steps at which each starts and ends."""

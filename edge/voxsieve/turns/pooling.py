@@ -9,17 +9,13 @@ from itertools import groupby
 
 import numpy as np
 
-from voxsieve.model.calibration import Calibration
 from voxsieve.model.extractor import Features
 from voxsieve.model.gmm import Alignment
-from voxsieve.options import STRANGER_RATE
-from voxsieve.results import Result
 from voxsieve.search.query import Probed
 from voxsieve.search.rescoring import Probe
 from voxsieve.speakers.voiceprint import QUALITIES
 
 _MOST_POOLED_S = 20.0  # Of speech. The decision was fitted on no longer clips.
-_SURE = 1e-4  # A confidence this near to 0 or 1 says no more for being nearer.
 
 
 def pooled(turns: Sequence[Probed]) -> Probed:
@@ -65,14 +61,3 @@ def batches(turns: Sequence[Probed]) -> Iterator[list[Probed]]:
     shares = ((seconds.cumsum() - seconds / 2) * count // seconds.sum()).tolist()
     for _, batch in groupby(zip(shares, turns, strict=True), key=operator.itemgetter(0)):
         yield [turn for _, turn in batch]
-
-
-def margins(calibration: Calibration, result: Result, stranger_rate: float) -> dict[str, float]:
-    """How far each candidate is above the threshold for that rate, in log odds. The best comes first."""
-    if not result.candidates:
-        return {}
-    member = min(max(sum(one.confidence for one in result.candidates), _SURE), 1 - _SURE)
-    slope, intercept = calibration.odds.tolist()
-    best = (math.log(member / (1 - member)) - intercept) / slope
-    best += calibration.threshold(STRANGER_RATE) - calibration.threshold(stranger_rate)
-    return {one.name: best + one.score - result.candidates[0].score for one in result.candidates}
