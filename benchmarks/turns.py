@@ -68,10 +68,18 @@ class Corpus:
                     gallery.enroll(name, self._analysed[name], force=True)
                 yield members, rng.permutation([one for one in names if one not in members]).tolist(), gallery
 
-    def meeting(self, members: Sequence[str], guests: Sequence[str], rng: np.random.Generator) -> Scene:
+    def meeting(
+        self, members: Sequence[str], guests: Sequence[str], rng: np.random.Generator, guest_turns: int = 4
+    ) -> Scene:
         """The guests' enrolment clips are unused, so they make up for having few probes."""
         clips = {name: self.clips(name)[:6] for name in members}
-        clips |= {name: (self.clips(name) + self.clips(name, "enroll"))[:4] for name in guests}
+        for name in guests:
+            own = (self.clips(name) + self.clips(name, "enroll"))[:4]
+            clips[name] = (
+                own
+                if guest_turns >= len(own)
+                else [own[at] for at in rng.permutation(len(own))[:guest_turns]]
+            )
         return scenes.meeting(clips, rng)
 
 
@@ -162,13 +170,20 @@ def meetings(args: argparse.Namespace) -> None:
         corpus, rng = Corpus(args, name), np.random.default_rng(args.seed)
         sums: dict[str, NDArray] = defaultdict(lambda: np.zeros((5, 2)))
         for members, others, gallery in corpus.households():
-            for present, guests in ((5, others[:1]), (5, others[1:2]), (3, others[2:5]), (0, others[5:11])):
-                scene = corpus.meeting(members[:present], guests, rng)
+            for present, guests, each in (
+                (5, others[:1], 4),
+                (5, others[1:2], 4),
+                (5, others[11:15], 1),
+                (3, others[2:5], 4),
+                (0, others[5:11], 4),
+            ):
+                scene = corpus.meeting(members[:present], guests, rng, each)
+                label = f"{present} + {len(guests)}{' once' * (each == 1)}"
                 for way, follow in ways.items():
                     began = time.process_time()
                     turns = follow(gallery, scene)
                     cpu = 1000 * (time.process_time() - began), len(scene.samples) / RATE
-                    sums[f"{present} + {len(guests)}, `{way}`"] += [*shares(scene, turns, members), cpu]
+                    sums[f"{label}, `{way}`"] += [*shares(scene, turns, members), cpu]
         for label, summed in sums.items():
             sets.row(f"{name}, {label}", [part / whole if whole else "-" for part, whole in summed.tolist()])
 

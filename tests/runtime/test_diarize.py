@@ -16,9 +16,8 @@ from voxsieve.audio.decode import read_demo
 from voxsieve.audio.samples import RATE
 from voxsieve.cli import main
 from voxsieve.errors import AudioError, GalleryError, OptionError, TooLittleSpeechError
-from voxsieve.turns import changes, diarization, pooling
+from voxsieve.turns import changes, pooling, stretches
 from voxsieve.turns.frames import Frames
-from voxsieve.turns.naming import Said, Speaker, names
 from voxsieve.turns.track import Track
 
 ORDER = ["john", "stranger", "ljspeech", "john", "ljspeech", "stranger", "john"]
@@ -77,7 +76,7 @@ def test_members_are_named_and_a_stranger_keeps_one_label(demo_gallery, meeting)
 
 
 def test_an_empty_gallery_gives_labels_that_outlast_blocks(meeting, tmp_path, monkeypatch):
-    monkeypatch.setattr(diarization, "_BLOCK_S", 15)
+    monkeypatch.setattr(stretches, "_BLOCK_S", 15)
     with Gallery(tmp_path / "g", create=True) as gallery:
         turns = gallery.diarize(Audio(np.tile(meeting.samples, 3), RATE))
     assert {turn.name for turn in turns} == {None}
@@ -145,7 +144,7 @@ def test_a_model_without_an_embedder_still_listens(meeting, demo_clips, tmp_path
 
 
 def test_memory_does_not_grow_with_the_recording(demo_gallery, meeting, tmp_path, monkeypatch):
-    monkeypatch.setattr(diarization, "_BLOCK_S", 20)
+    monkeypatch.setattr(stretches, "_BLOCK_S", 20)
     peaks = []
     for times in (1, 3, 9):
         soundfile.write(tmp_path / "a.wav", np.tile(meeting.samples, times), RATE)
@@ -201,38 +200,6 @@ def test_embeddings_are_unit_vectors_that_tell_voices_apart(run, demo_gallery, d
     assert (vectors[johns] @ vectors[0]).min() > (vectors[~johns] @ vectors[0]).max()
     assert json.loads(run("embed", paths[0], "--json")[1])["embedding"] == vectors[0].tolist()
     assert "exists" in run("embed", paths[0], "--out", out)[2]
-
-
-def voice(name, pooled, *own):
-    """Stretches of 3 s. Each of `own` is a margin for `name`, or margins for several."""
-    speaker, own = Speaker(), [one if isinstance(one, dict) else {name: one} for one in own]
-    speaker.count({name: pooled}, 3 * len(own))
-    return [Said(speaker, 3, one, next((n for n in one if one[n] >= 0), None)) for one in own]
-
-
-def test_a_voice_that_nearly_matches_is_named_only_as_a_member_who_is_left():
-    sure = [stretch for name in "abc" for stretch in voice(name, 4, 3)]
-    near, second = voice("d", -0.3, -2), voice("a", -0.3, -2)
-    assert names(sure + near + second, household=4) == [*"abcd", None]
-    assert names(near, household=4) == [None]
-    assert names(sure + near, household=30)[-1] is names(sure + near, household=0)[-1] is None
-
-
-def test_a_stretch_takes_its_voices_name_only_if_it_fits_as_the_others_do():
-    assert names(voice("a", 2, -1, -1.5, -2, {}), 5) == [*"aaaa"]
-    assert names(voice("a", 4, 3, 3, 2, -2), 5) == [*"aaa", None]
-    assert names(voice("a", 2, -1, {"a": -1, "b": -2}, -3.5), 5) == ["a", None, None]
-    assert names(voice("a", 2, -1, {"b": -1, "a": -2}), 5) == [None, None]
-
-
-def test_a_voice_that_fits_two_members_alike_gets_neither_name():
-    stretches = voice("a", 3, {"a": -1, "b": -1.1}, {"a": -1, "b": -1.2})
-    stretches[0].speaker.sums["b"] = stretches[0].speaker.sums["a"] - 1
-    assert names(stretches, 5) == [None, None]
-
-
-def test_a_chance_match_gives_way_to_the_rest_of_its_voice():
-    assert names(voice("a", -3, 0.5, -5, -6), 5) == [None] * 3
 
 
 def test_a_tracks_steps_add_up_to_the_embedding(demo_gallery, talk):
@@ -323,3 +290,18 @@ def test_a_result_hands_over_its_margin(demo_gallery, talk, claimed):
         assert usual.margins()["john"] - strict.margins()["john"] == pytest.approx(
             calibration.threshold(0.001) - calibration.threshold(0.01), abs=1e-4
         )
+
+
+def test_a_stretch_that_is_alone_in_its_voice_is_not_pooled(demo_gallery, meeting, monkeypatch):
+    sizes, pooled = [], pooling.pooled
+    monkeypatch.setattr(pooling, "pooled", lambda clips: sizes.append(len(clips)) or pooled(clips))
+    demo_gallery.diarize(meeting)
+    assert min(sizes) > 1
+
+
+def test_a_voice_that_is_enrolled_twice_gets_neither_name(demo_gallery, demo_clips, meeting):
+    demo_gallery.enroll("twin", demo_clips / "enroll" / "john", force=True)
+    for members_only in (False, True):
+        names = at_middles(demo_gallery.diarize(meeting, members_only=members_only), "name")
+        assert [name for name, truth in zip(names, ORDER, strict=True) if truth == "john"] == [None] * 3
+        assert "ljspeech" in names

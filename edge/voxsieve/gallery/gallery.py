@@ -224,11 +224,9 @@ class Gallery:
         from voxsieve.turns.diarization import Diarizer
 
         asked = QueryOptions.of(options)
-        ask = self._handle.answer if len(self) else None
-        model, members = self.voices()
-        voices.require_embedder(model, "diarize")
+        voices.require_embedder(model := self.current_model(), "diarize")
         with opened(audio, channel, MAX_DIARIZED_S) as voice:
-            return Diarizer(model, members, ask, asked).turns(voice, progress)
+            return Diarizer(model, len(self), self._handle.answer, asked).turns(voice, progress)
 
     def speech_of(self, speaker: str, audio: Source, *, channel: int | None = None) -> Audio:
         """The speech of one of those whom `diarize` finds in `audio`, ready to enrol."""

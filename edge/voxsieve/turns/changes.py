@@ -16,9 +16,9 @@ from voxsieve.kernels.memory import zeros
 from voxsieve.turns.frames import Frames
 from voxsieve.turns.track import Track
 
-VOICE = 0.38  # The square of a speaker's own vector, in those units.
+VOICE = 0.33  # The square of a speaker's own vector, in those units.
 _MEMBER = 0.45  # The length of the part of it that a member's enrolment foretells.
-_PAUSE_S = 0.3
+_PAUSE_S = 0.27
 _LONGEST_STEPS = 64
 _NOISE_STEPS = 4
 _WINDOW_S = 5.0  # Of a live utterance. What lies further back has been looked at.

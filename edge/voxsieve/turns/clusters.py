@@ -10,10 +10,14 @@ from voxsieve.arrays import Floats, Indices
 from voxsieve.turns import changes
 from voxsieve.turns.track import Track
 
-_BETWEEN_TURNS = 0.15  # The square of what a voice differs by from turn to turn, beside the noise.
-_USUAL_WEIGHT = 2.0  # A mean with less weight than this is mostly taken to have the usual length.
+_BETWEEN_TURNS = 0.05  # The square of what a voice differs by from turn to turn, beside the noise.
+_USUAL_WEIGHT = 1.5  # A mean with less weight than this is mostly taken to have the usual length.
 _LEAST_SQUARE = 0.05
 _WELL_HEARD = 8.0  # A weight: about ten seconds of speech.
+_UNHEARD = 5.0  # The weight of the voice that is assumed before any is heard, whose vector is 0.
+_FIT = 1.7  # A voice that has been heard says this much more about a cut than the Gaussian model allows.
+
+Bars = Sequence[tuple[float, float]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +50,10 @@ class Voices:
         weights = shares.sum(axis=1)
         return Voices(shares @ self.means / weights[:, None], weights)
 
+    def centre(self) -> Floats:
+        """What they all have in common, such as a room and a microphone."""
+        return self.weights @ self.means / (self.weights.sum() + _UNHEARD)
+
     def likeness(self, others: "Voices") -> Floats:
         """(these, others): the cosines that the means would have without their noise."""
         return self.means @ others.means.T / (self._lengths()[:, None] * others._lengths())
@@ -62,17 +70,15 @@ def likeness_to_last(tracks: Sequence[Track]) -> Floats:
     return voices[-1:].likeness(voices[:-1])[0]
 
 
-def cluster(voices: Voices, bars: Sequence[tuple[float, float]], marks: Indices | None = None) -> Indices:
-    """Each voice's group, counted from 0. Voices with different `marks` above 0 stay apart.
+def cluster(voices: Voices, bars: Bars) -> Indices:
+    """Each voice's group, counted from 0.
 
     Each of `bars` is one round of merging. It gives the likeness that two voices need where one has hardly
     been heard, and where both have been heard well.
     """
     count = len(voices)
-    marks = np.zeros(count, np.intp) if marks is None else marks
     voices, groups = Voices(voices.means.copy(), voices.weights.copy()), np.arange(count)
     pairs = voices.likeness(voices)
-    pairs[(marks[:, None] != marks) & (marks[:, None] * marks > 0)] = -np.inf
     np.fill_diagonal(pairs, -np.inf)
     for bar in bars:
         while count:
@@ -85,7 +91,7 @@ def cluster(voices: Voices, bars: Sequence[tuple[float, float]], marks: Indices 
             voices.means[kept] += share * (voices.means[gone] - voices.means[kept])
             voices.weights[kept] += voices.weights[gone]
             groups[groups == gone] = kept
-            barred = np.minimum(pairs[kept], pairs[gone]) == -np.inf
+            barred = pairs[kept] == -np.inf  # Itself, and those that are gone.
             alike = voices[kept : kept + 1].likeness(voices)[0]
             pairs[kept] = pairs[:, kept] = np.where(barred, -np.inf, alike)
             pairs[gone] = pairs[:, gone] = -np.inf
@@ -107,9 +113,9 @@ def fits_without_self(track: Track, ends: Indices, groups: Indices, voices: Voic
     result[np.arange(len(track)), groups[stretch]] = (
         2 * (track.vectors * own[stretch]).sum(axis=1) - track.speech_s * (own**2).sum(axis=1)[stretch]
     )
-    return result
+    return _FIT * result
 
 
 def _expected(sums: Floats, weights: Floats) -> Floats:
     """The likeliest vectors of speakers, from the weighted sums of their stretches."""
-    return sums / (weights + np.float32(1 / changes.VOICE))[:, None]
+    return sums / (weights + np.float32(_UNHEARD))[:, None]

@@ -1,188 +1,111 @@
-"""Who spoke when. Speech is taken two minutes at a time, and only an estimate of each voice is carried on.
+"""Who spoke when: the stretches of a recording, their members' names, and labels for the rest.
 
-The voices of a block are told apart first, and named afterwards by ordinary queries. Gathering the stretches
-that sound most like a member would give strangers that member's name.
-
-Strangers' labels come from a second grouping, which knows nothing of the gallery. A label therefore means the
-same voice after somebody else from the recording has been enrolled.
+Voices are told apart first, and named afterwards by ordinary queries. Gathering the stretches that sound most
+like a member would give strangers that member's name. It also makes a stranger's label mean the same voice
+after somebody else from the recording has been enrolled.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import count, pairwise
+from itertools import chain, count, pairwise
 
 import numpy as np
 
-from voxsieve.arrays import Floats, Indices
 from voxsieve.audio.long_recordings import Voice
-from voxsieve.audio.samples import RATE, Audio, to_mono
+from voxsieve.audio.samples import Audio
 from voxsieve.model.model import Model
 from voxsieve.options import QueryOptions
 from voxsieve.results import Result
 from voxsieve.search.query import Probed
-from voxsieve.turns import Progress, Turn, changes, naming, pooling
-from voxsieve.turns.clusters import Voices
-from voxsieve.turns.frames import Frames
-from voxsieve.turns.naming import Said, Speaker
-from voxsieve.turns.roster import Roster
-from voxsieve.turns.segmenter import Segment, Segmenter
-from voxsieve.turns.track import Track
+from voxsieve.turns import Progress, Turn, naming, pooling
+from voxsieve.turns.naming import Hearing, Margins
+from voxsieve.turns.roster import Roster, Speaker
+from voxsieve.turns.stretches import Block, Cutter, Span
 
-_BLOCK_S = 120.0
-_LEAST_S = 0.25  # Of speech in a stretch.
-_TALKER = 0.42  # The least talker share in a stretch. Parts of music, barks and cries pass the other tests.
-_EDGE_S = 0.1  # Around the audio of a stretch.
 _REACH_S = 0.45  # A turn takes in so much of the pause on each side.
-_SCRAP_S = 1.5  # A shorter stretch says little on its own, so next to a named turn of its voice,
-_SCRAP_MARGIN = -5.0  # it needs only this.
-_SURE = 6.7  # The best margin, where no stranger is expected.
 _JOIN_S = 1.5  # A shorter pause does not end a speaker's turn.
+_SAME_NAME = [(0.75, 0.75)]  # Stricter than for labels: two groups can get one name, but one cannot get two.
 
 Ask = Callable[[Audio, QueryOptions], Result]
-_Span = tuple[float, float]
 
 
 @dataclass(frozen=True, slots=True)
-class _Stretch:
-    span: _Span
-    stranger: Speaker  # Its voice in the grouping without the gallery.
-    said: Said  # With its voice in the grouping that knows the members.
+class Stretch:
+    span: Span
+    speaker: Speaker  # In the grouping for labels.
+    name: str | None = None
+    asked: bool = False  # Whether it had speech enough for a query.
 
-    def continues(self, other: "_Stretch", name: str) -> bool:
-        """Whether it is a scrap of a neighbour's turn that has this name."""
-        (start, end), (other_start, other_end), margins = self.span, other.span, self.said.margins
+    def continues(self, other: "Stretch") -> bool:
+        """Whether it is of a neighbour's turn."""
+        (start, end), (other_start, other_end) = self.span, other.span
         return (
-            max(start - other_end, other_start - end) < _JOIN_S
-            and self.stranger.final is other.stranger.final
-            and (not margins or (end - start < _SCRAP_S and naming.leader(margins, _SCRAP_MARGIN) == name))
+            max(start - other_end, other_start - end) < _JOIN_S and self.speaker.final is other.speaker.final
         )
 
 
 class Diarizer:
-    def __init__(self, model: Model, members: Floats, ask: Ask | None, options: QueryOptions) -> None:
-        """`members` are the embeddings to look out for. Without `ask`, everybody is a stranger."""
+    """For one recording."""
+
+    def __init__(self, model: Model, members: int, ask: Ask, options: QueryOptions) -> None:
+        """`members` is the size of the gallery that `ask` searches. It may be 0."""
         self._model, self._members, self._ask = model, members, ask
         self._options = replace(options, top=QueryOptions.top)
-        self._blind, self._informed = Roster(members[:0]), Roster(members)
-        self._strangers: dict[Speaker, None] = {}  # In the order in which they first spoke.
-        self._stretches: list[_Stretch] = []
+        self._roster = Roster(model.embedding_size, _SAME_NAME)
 
     def turns(self, voice: Voice, progress: Progress | None = None) -> list[Turn]:
-        """Of a whole recording."""
-        segmenter = Segmenter(voice.rate)
+        cutter = Cutter(self._model, voice, progress)
+        stretches = list(chain.from_iterable(map(self._named, cutter.blocks())))
+        return turns_of(stretches, cutter.seconds)
 
-        def segments() -> Iterator[Segment]:
-            for samples in voice.blocks:
-                yield from segmenter.feed(samples)
-                if progress:
-                    progress(segmenter.seconds, voice.seconds)
-            yield from segmenter.flush()
-
-        block: list[Segment] = []
-        for segment in segments():
-            block.append(replace(segment, audio=Audio(to_mono(segment.audio), RATE)))
-            if sum(each.end_s - each.start_s for each in block) >= _BLOCK_S:
-                self._take(block)
-                block.clear()
-        if block:
-            self._take(block)
-        return _widened(_joined(self._labelled()), segmenter.seconds)
-
-    def _take(self, block: Sequence[Segment]) -> None:
-        parts = [Frames.of(self._model, each.audio, each.start_s) for each in block]
-        if not (parts := [part for part in parts if len(part.outputs)]):
-            return
-        frames = Frames.joined(parts)
-        track = changes.whitened(Track.of(frames))
-        voices, steps = self._speech(frames, track, self._blind)
-        if not len(steps):
-            return
-        strangers = self._blind.assign(voices)
-        self._strangers |= dict.fromkeys(strangers)
-        if self._ask is None:
-            unasked = (Said(stranger, 0.0, {}, None) for stranger in strangers)
-            self._stretches += map(_Stretch, _spans(track, steps), strangers, unasked)
-            return
-
-        voices, own = self._speech(frames, track, self._informed)
-        overlaps = np.minimum(own[:, 1:], steps[:, 1]) - np.maximum(own[:, :1], steps[:, 0])
-        spans = _spans(track, own)
-        turns = [frames.between(*span).probed(_audio(block, span)) for span in map(_with_edges, spans)]
-        answers = [self._answer([turn]) if isinstance(turn, Probed) else ({}, None) for turn in turns]
-        margins = [margins for margins, _ in answers]
-        speakers = self._informed.assign(voices, margins)
-        for at, (start, end) in enumerate(spans):
-            said = Said(speakers[at], end - start, *answers[at])
-            self._stretches.append(_Stretch((start, end), strangers[overlaps[at].argmax()], said))
-        self._ask_about_voices(speakers, turns, margins)
-
-    def _ask_about_voices(
-        self, speakers: Sequence[Speaker], turns: Sequence[Audio], margins: Sequence[dict[str, float]]
-    ) -> None:
-        spoken, alone = defaultdict(list), dict(zip(turns, margins, strict=True))
-        for speaker, turn in zip(speakers, turns, strict=True):
-            if isinstance(turn, Probed):
-                spoken[speaker].append(turn)
-        for speaker, own in spoken.items():
+    def hearing(self, block: Block) -> Hearing:
+        """Ask about each stretch of the next block, and about each voice's stretches together."""
+        roster, spoken = self._roster, defaultdict(list)
+        groups = roster.assign(block.voices)
+        alone = {clip: self._margins(clip) if isinstance(clip, Probed) else {} for clip in block.clips}
+        for group, clip in zip(groups.tolist(), block.clips, strict=True):
+            if isinstance(clip, Probed):
+                spoken[group].append(clip)
+        for group, own in spoken.items():
             for batch in pooling.batches(own):
-                together = self._answer(batch)[0] if len(batch) > 1 else alone[batch[0]]
-                speaker.count(together, sum(turn.probe.voiceprint.speech_s for turn in batch))
-
-    def _answer(self, turns: Sequence[Probed]) -> tuple[dict[str, float], str | None]:
-        """The margins of some turns together, and the member whom they match."""
-        assert self._ask
-        result = self._ask(pooling.pooled(turns), self._options)
-        margins = result.margins()
-        lift = _SURE - max(margins.values(), default=0) if self._options.members_only else 0
-        return {name: margin + lift for name, margin in margins.items()}, result.name
-
-    def _speech(self, frames: Frames, track: Track, roster: Roster) -> tuple[Voices, Indices]:
-        """The track's stretches that are speech, and the steps at which each starts and ends."""
-        ends = roster.ends(track)
-        voices, steps = Voices.of(track, ends), np.column_stack([ends - np.diff(ends, prepend=0), ends])
-        noisiness = voices.means @ frames.embedder.not_speech / np.linalg.norm(voices.means, axis=1)
-        is_speech = noisiness < self._model.calibration.settings.not_speech_cosine
-        is_speech &= np.add.reduceat(track.speech_s, steps[:, 0]) >= _LEAST_S
-        is_speech &= (
-            np.array([frames.between(*span).talker_share for span in _spans(track, steps)]) >= _TALKER
+                together = self._margins(pooling.pooled(batch)) if len(batch) > 1 else alone[batch[0]]
+                roster.speakers[group].count(together, sum(clip.probe.voiceprint.speech_s for clip in batch))
+        apart = [later[0] - earlier[1] >= _JOIN_S for earlier, later in pairwise(block.spans)]
+        turns = np.cumsum([0, *np.logical_or(apart, np.diff(groups))])
+        pooled = [speaker.margins(self._options.top) for speaker in roster.speakers]
+        return Hearing(
+            block.voices, list(alone.values()), turns, groups, roster.voices, pooled, self._members
         )
-        return voices[is_speech], steps[is_speech]
 
-    def _labelled(self) -> Iterator[Turn]:
-        names = naming.names([stretch.said for stretch in self._stretches], len(self._members))
-        present = set(names)
-        labels = dict(zip(dict.fromkeys(one.final for one in self._strangers), count(1), strict=False))
-        named = list(zip(self._stretches, names, strict=True))
-        for at, (stretch, name) in enumerate(named):
-            for other, theirs in named[max(0, at - 1) : at + 2]:
-                if name is None and theirs is not None and stretch.continues(other, theirs):
-                    name = theirs
-            label = f"stranger-{labels[stretch.stranger.final]}"
-            while label in present:  # A member may be called so.
-                label += "x"
-            yield Turn(*stretch.span, name, name or label)
+    def _margins(self, audio: Audio) -> Margins:
+        return self._ask(audio, self._options).margins()
+
+    def _named(self, block: Block) -> list[Stretch]:
+        if not self._members:
+            return list(map(Stretch, block.spans, block.speakers))
+        hearing = self.hearing(block)
+        names = naming.names(hearing, self._model.calibration.settings, self._options.members_only)
+        return list(map(Stretch, block.spans, block.speakers, names, map(bool, hearing.margins)))
 
 
-def _spans(track: Track, steps: Indices) -> list[_Span]:
-    return list(
-        zip(track.times[steps[:, 0], 0].tolist(), track.times[steps[:, 1] - 1, 1].tolist(), strict=True)
-    )
+def turns_of(stretches: Sequence[Stretch], seconds: float) -> list[Turn]:
+    """From all the stretches of a recording of that length."""
+    return _widened(_joined(_labelled(stretches)), seconds)
 
 
-def _with_edges(span: _Span) -> _Span:
-    return span[0] - _EDGE_S, span[1] + _EDGE_S
-
-
-def _audio(block: Sequence[Segment], span: _Span) -> Audio:
-    """The block's samples in this span, without the pauses between its segments."""
-    start, end = span
-    parts = [
-        each.audio.samples[max(0, round((start - each.start_s) * RATE)) : round((end - each.start_s) * RATE)]
-        for each in block
-        if start < each.end_s and each.start_s < end
-    ]
-    return Audio(np.concatenate(parts), RATE)
+def _labelled(stretches: Sequence[Stretch]) -> Iterator[Turn]:
+    present = {stretch.name for stretch in stretches}
+    numbers = dict(zip(dict.fromkeys(one.speaker.final for one in stretches), count(1), strict=False))
+    for at, stretch in enumerate(stretches):
+        name = stretch.name
+        if not stretch.asked:  # A scrap takes the name of the turn that it is part of.
+            near = stretches[max(0, at - 1) : at + 2]
+            name = next((other.name for other in near if other.name and stretch.continues(other)), None)
+        label = f"stranger-{numbers[stretch.speaker.final]}"
+        while label in present:  # A member may be called so.
+            label += "x"
+        yield Turn(*stretch.span, name, name or label)
 
 
 def _joined(turns: Iterable[Turn]) -> list[Turn]:
