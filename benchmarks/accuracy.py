@@ -40,7 +40,7 @@ from voxsieve_train.evaluation.identification import evaluate
 from voxsieve_train.store import decode
 
 FOLDS = (("books", "home", "rooms"), ("digits",), ("phones",), ("studio",), ("words",))
-SITES = ("ar", "ls")
+SITES = ("ar", "ls", "so")
 
 
 def released(checkout: Path, speech: Path) -> Figures:

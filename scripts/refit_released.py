@@ -21,6 +21,7 @@ from voxsieve_train.corpus import read_corpus
 from voxsieve_train.store import decode
 
 SETS = ("books", "digits", "home", "phones", "studio", "words", "rooms")
+SITES = ("ar", "ls", "so")  # Collections of the corpus that count as further set-ups.
 
 
 def write(content: bytes, collected: list[Trials]) -> None:
@@ -33,7 +34,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("model", type=Path)
     parser.add_argument("speech", type=Path, help="a folder that holds eval/ and augment/")
-    parser.add_argument("--voices", type=Path, required=True, help="a corpus for babble and television")
+    parser.add_argument("--voices", type=Path, required=True, help="the wide training set")
     parser.add_argument("--work", type=Path, required=True, help="a folder for that corpus, decoded")
     args = parser.parse_args()
     augmenter = Augmenter(*(args.speech / "augment" / kind for kind in ("rooms", "noise", "music", "homes")))
@@ -43,6 +44,7 @@ def main() -> None:
         build.read_set(folder / name.replace("rooms", "books") / "enroll", folder / name / "probe", -1)
         for name in SETS
     ]
+    sets += [build.site(augmenter.voices, prefix) for prefix in SITES]
     write(args.model.read_bytes(), list(trials.collect(model_file.load(args.model), sets, augmenter, 0)))
 
 

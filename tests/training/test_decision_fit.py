@@ -7,18 +7,21 @@ from voxsieve.model.calibration import FEATURES
 from voxsieve.search.decision import Verdicts
 from voxsieve_train.calibration import fit
 from voxsieve_train.calibration.conditions import AS_RECORDED, EVERYDAY
+from voxsieve_train.calibration.queries import draw
 from voxsieve_train.calibration.trials import Trials, leaving_out
 
 OWN, LENT = 60, 8
 LIFTS = {AS_RECORDED: 0.0, "one room": 0.15}
 
 
-def trials(name, condition, rng, probes=300):
+def trials(name, condition, rng, probes=300, likeness=0.0):
+    """Speakers whose numbers differ by a multiple of 3 have that `likeness`."""
     same = np.arange(probes)[:, None] % OWN == np.arange(OWN + LENT)
     lift = LIFTS[condition] * (np.arange(OWN + LENT) < OWN)
     features = np.zeros((*same.shape, len(FEATURES)), np.float32)
+    kin = np.arange(probes)[:, None] % 3 == np.arange(OWN + LENT) % 3
     for score in range(3):
-        features[..., score] = rng.normal(0.25 * same + lift, 0.08)
+        features[..., score] = rng.normal(0.25 * same + likeness * kin + lift, 0.08)
     features[..., FEATURES.index("ltas distance")] = rng.normal(-10 * lift, 0.3, same.shape)
     return Trials(name, condition, features, same, ("a", "b") * (LENT // 2), EVERYDAY)
 
@@ -58,6 +61,25 @@ def test_new_strangers_stay_within_each_rate(fitted, condition, size):
 def test_members_who_enrolled_elsewhere_open_no_door(fitted):
     homes = np.array([[odd, *range(OWN, OWN + 4)] for odd in range(20)])
     assert named(fitted, "one room", homes)[1] <= 0.03
+
+
+def test_each_kind_of_household_is_drawn_as_its_name_says(fitted):
+    rng, kinds = np.random.default_rng(0), set()
+    for one in draw(trials("a", AS_RECORDED, rng, likeness=0.1), fitted, rng):
+        kinds.add(one.kind)
+        for verdicts, present in ((one.strangers, 0), (one.members, 1)):
+            probes, homes = np.divmod(verdicts.rankings, OWN + LENT)
+            assert ((probes % OWN == homes).sum(axis=1) == present).all()
+            assert ((homes < OWN).sum(axis=1) == (1 if one.kind == "mixed" else verdicts.speakers)).all()
+        probes, homes = np.divmod(one.strangers.rankings, OWN + LENT)
+        assert (probes % 3 == homes % 3).all() == (one.kind == "alike")
+    assert kinds == {"random", "alike", "mixed"}
+
+
+def test_a_gallery_larger_than_any_in_the_fit_needs_more_evidence(fitted):
+    features, ranking = np.full((5, len(FEATURES)), 0.2, np.float32), np.arange(5)[None]
+    hundred, thousands = (fitted.margins(features, ranking, size, 0.01)[0] for size in (100, 10_000))
+    assert thousands < hundred - 1
 
 
 def test_a_fit_repeats(groups, fitted):

@@ -7,7 +7,10 @@ import numpy as np
 
 from voxsieve.arrays import Floats
 from voxsieve.audio.samples import HOP, RATE
+from voxsieve.budget.costs import STEPS
+from voxsieve.budget.planner import rungs, with_steps
 from voxsieve.frontend.decimation import Decimation
+from voxsieve.options import QueryOptions
 from voxsieve.search.query import FULL_EFFORT, Effort
 from voxsieve.speakers.lower_order import MIN_ORDER
 from voxsieve_train.augment import codecs, sounds
@@ -29,11 +32,11 @@ class Stakes:
 
 
 ORDINARY = Stakes()
-EVERYDAY = Stakes(2.5, 0.85, 0.85)
+EVERYDAY = Stakes(8.0, 0.85, 0.85)
 _COMMON = Stakes(2.5)
 # A poor channel on one side lowers every score. Without more weight, the fit leaves its allowance unused.
-_MISMATCHED = Stakes(5.0)
-_HARSH = Stakes(1.0, 1.5, 2.0)  # Both sides carry one loud background or one poor channel.
+_MISMATCHED = Stakes(3.0)
+_HARSH = Stakes(1.0, 1.8, 2.3)  # Both sides carry one loud background or one poor channel.
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,7 @@ def conditions(augmenter: Augmenter, order: int, rng: np.random.Generator) -> li
 
     own_microphone = each_speaker_through(microphone)
     band_pass = through(Channel(gains=sounds.band_pass(rng)))
-    quarter = min(order, max(MIN_ORDER, order // 4))
+    lean = rungs(QueryOptions(), order)[-1]
     low_rate, one_room = through(Channel(band_hz=(0, 3850))), through(room())
     shared = {
         "one chime": Channel(chime=augmenter.chime(rng)),
@@ -131,16 +134,14 @@ def conditions(augmenter: Augmenter, order: int, rng: np.random.Generator) -> li
         Condition("other rooms", as_is, each_through(room)),
         Condition("other set-ups", as_is, each_through(lambda: augmenter.channel(rng, 4 * RATE))),
         Condition("other codecs", as_is, each_through(codec)),
-        Condition("MP3", as_is, through(Channel(codec=codecs.mp3)), stakes=Stakes(12.0)),
+        Condition("MP3", as_is, through(Channel(codec=codecs.mp3)), stakes=_MISMATCHED),
         Condition("probes at 8 kHz", as_is, low_rate, stakes=_MISMATCHED),
         Condition("every frame", as_is, as_is, Effort(Decimation())),
         Condition("late", as_is, as_is, Effort(Decimation(most=29))),
-        Condition(
-            "few frames", as_is, as_is, Effort(Decimation(step=4, most=29), order=quarter, audio_s=2.9)
-        ),
+        Condition("few frames", as_is, as_is, with_steps(lean, 7)),
         Condition("long excerpt", as_is, _joined, Effort(Decimation(step=4), audio_s=4.5)),
-        Condition("excerpt", as_is, as_is, Effort(Decimation(step=4), order=quarter, audio_s=1.46)),
-        Condition("short excerpt", as_is, as_is, Effort(Decimation(step=4), order=quarter, audio_s=0.38)),
+        Condition("excerpt", as_is, as_is, with_steps(lean, 2 * STEPS[0])),
+        Condition("short excerpt", as_is, as_is, with_steps(lean, STEPS[0])),  # What the least budget buys.
         Condition("lowest order", as_is, as_is, Effort(order=min(order, MIN_ORDER))),
         Condition("confirmed", as_is, as_is, mixed=True, confirmed=1),
         Condition("confirmed in other rooms", as_is, each_through(room), confirmed=1),

@@ -12,11 +12,11 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from voxsieve.arrays import Floats
-from voxsieve.model.calibration import CONTEXT, FEATURES, SCORES, Calibration
+from voxsieve.model.calibration import CONTEXT, SCORES, Calibration
 from voxsieve.options import STRANGER_RATE
 from voxsieve_train.calibration.queries import Queries
 
-_ROUNDS, _STEPS = 5, 15
+_ROUNDS, _STEPS = 4, 10
 _PENALTY = 1e-3  # On each weight's distance from its start, in deviations of its input.
 _STRANGER_WEIGHT = 40.0  # Of a stranger who is named, beside a member who is not.
 _LEAST_BOOST, _MOST_BOOST = 0.3, 8.0  # Of one condition's strangers.
@@ -27,12 +27,16 @@ _HARD, _EASY, _MEMBERS = 120, 40, 60  # Queries that each condition and size giv
 _RISING = (*SCORES, "ltas distance", "treble distance")
 _FALLING = (*(f"runners-up {score}" for score in SCORES), "nap cosine", "occupancy overlap", "gallery size")
 _WRONG_SIGN_PENALTY = 0.3
-# One side's measures also tell one corpus from another, and so mislead on speech like none in the fit.
-_FRAGILE = [name for name in CONTEXT if name.startswith(("probe", "speaker", "talker"))]
-_MOST_FRAGILE = [name for name in _FRAGILE if name.endswith(("norm", "ubm fit", "talker share"))]
-_FRAGILE_PENALTIES = 10.0, 2.5  # The second comes on top of the first.
+_LEAST_PER_LOG_SIZE = 0.3  # The fit sees at most 50 speakers, and its tests must hold for thousands.
+# One side's measures also tell one corpus from another, and so mislead on a set-up like none in the fit.
+# All tests are held to weigh them alike. These did harm even so, and get no weight.
+_ONE_SIDED = np.char.startswith(CONTEXT, "probe") | np.char.startswith(CONTEXT, "speaker")
+_DISAGREEMENT_PENALTY = 0.1
+_USED = np.array(
+    [not name.endswith(("snr", "treble level", "delta spread", "talker share")) for name in CONTEXT]
+)
+_OF_RUNNERS_UP = np.char.startswith(CONTEXT, "runners-up")
 _SCORES = slice(len(SCORES))
-_RUNNERS_UP = slice(len(FEATURES), CONTEXT.index("gallery size"))
 
 
 def minimise(objective: Callable[[NDArray], tuple[float, NDArray]], start: NDArray, steps: int) -> NDArray:
@@ -44,7 +48,7 @@ def _starts(calibration: Calibration) -> NDArray:
     weights = calibration.weights[_SCORES] / 2
     tests = np.zeros((3, len(CONTEXT)))
     tests[:2, _SCORES] = weights
-    tests[1, _RUNNERS_UP][_SCORES] = -weights / 2
+    tests[1, [CONTEXT.index(f"runners-up {score}") for score in SCORES]] = -weights / 2
     tests[2, SCORES.index("embedding")] = 3 * weights[SCORES.index("embedding")]
     tests[:, CONTEXT.index("gallery size")] = -1  # Each member's prior odds fall as 1 / N.
     return tests
@@ -76,8 +80,7 @@ def _whitenings(inputs: Floats, tests: int) -> NDArray:
     """
     covariance, whitenings = (inputs.T @ inputs / len(inputs)).astype(np.float64), []
     for test in range(tests):
-        free = np.ones(len(CONTEXT))
-        free[_RUNNERS_UP] = test > 0
+        free = _USED if test else _USED & ~_OF_RUNNERS_UP
         values, vectors = np.linalg.eigh(covariance * np.outer(free, free))
         whitenings.append(free[:, None] * (vectors / np.sqrt(values + 0.01)) @ vectors.T)
     return np.array(whitenings)
@@ -102,9 +105,11 @@ def fit(asked: Sequence[Queries], calibration: Calibration, caution: float) -> F
     whitenings, signs = _whitenings(inputs, len(start)), np.where(is_member, -1, 1).astype(np.float32)
     penalty = np.full(len(CONTEXT), _PENALTY * caution)
     penalty[_SCORES], penalty[-1] = penalty[0] / 10, 0
-    for names, factor in zip((_FRAGILE, _MOST_FRAGILE), _FRAGILE_PENALTIES, strict=True):
-        penalty[np.isin(CONTEXT, names)] *= factor
     directions = np.isin(CONTEXT, _RISING) * 1 - np.isin(CONTEXT, _FALLING)
+    bounds = -_LEAST_PER_LOG_SIZE * spread * np.isin(CONTEXT, "gallery size")
+
+    def past_bounds(tests: NDArray) -> NDArray:
+        return (tests - bounds) * ((tests - bounds) * directions < 0)
 
     def tests_of(values: NDArray) -> NDArray:
         return start + np.einsum("kij,kj->ki", whitenings, values.reshape(start.shape))
@@ -114,10 +119,15 @@ def fit(asked: Sequence[Queries], calibration: Calibration, caution: float) -> F
         evidence, parts = _soft_minimum(tests.astype(np.float32) @ columns)
         wrong, change = signs * evidence, tests - start
         loss = np.sum(weights * (np.maximum(wrong, 0) + np.log1p(np.exp(-np.abs(wrong)))), dtype=np.float64)
-        gradient = (parts * (expit(wrong) * signs * weights)) @ inputs + penalty * change
-        against = tests * (tests * directions < 0)
-        loss += (penalty * change**2 + _WRONG_SIGN_PENALTY * against**2).sum() / 2
-        gradient += _WRONG_SIGN_PENALTY * against
+        gradient = ((parts * (expit(wrong) * signs * weights)) @ inputs).astype(np.float64)
+        against, apart = past_bounds(tests), (tests - tests.mean(axis=0)) * _ONE_SIDED
+        for strength, excess in (
+            (penalty, change),
+            (_WRONG_SIGN_PENALTY, against),
+            (_DISAGREEMENT_PENALTY, apart),
+        ):
+            loss += (strength * excess**2).sum() / 2
+            gradient += strength * excess
         return loss, np.einsum("kij,ki->kj", whitenings, gradient).ravel()
 
     values, boosts = np.zeros(start.size), np.ones(len(asked))
@@ -129,7 +139,7 @@ def fit(asked: Sequence[Queries], calibration: Calibration, caution: float) -> F
         admitted = expit(3 * _soft_minimum(tests_of(values).astype(np.float32) @ columns)[0]) * ~is_member
         excess = np.bincount(places, shares * admitted, len(asked)) / STRANGER_RATE
         boosts = np.clip(boosts * np.clip(excess, 0.3, 4) ** 0.7, _LEAST_BOOST, _MOST_BOOST)
-    tests = tests_of(values) / spread
-    tests[tests * directions < 0] = 0
+    tests = tests_of(values)
+    tests = (tests - past_bounds(tests)) * _USED / spread
     tests[:, -1] -= tests @ mean
     return tests.astype(np.float32)

@@ -1,28 +1,35 @@
-"""The queries that trials give: probes put to random households of each size."""
+"""The queries that trials give: probes put to households of each kind and size."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxsieve.arrays import Indices
+from voxsieve.arrays import Floats, Indices
 from voxsieve.model.calibration import FEATURES, Calibration
 from voxsieve.search.decision import Verdicts
 from voxsieve_train.calibration.trials import Trials
 
-SIZES, MIXED_SIZES = (1, 2, 5, 16, 50), (2, 5)
-_STRANGERS, _MEMBERS, _HOUSEHOLDS = 4000, 200, 400  # Drawn for each set, condition and size.
+# random: members and stranger are any speakers of the set.
+# alike: all come from the third of the set that is most like one speaker, as people of one sex and age are.
+# mixed: one member is the set's own, and the others enrolled elsewhere.
+Kind = Literal["random", "alike", "mixed"]
+SIZES: dict[Kind, tuple[int, ...]] = {"random": (1, 2, 5, 16, 50), "alike": (1, 5), "mixed": (2, 5)}
+_STRANGERS, _MEMBERS, _HOUSEHOLDS = 4000, 200, 400  # Drawn for each set, condition, kind and size.
+_FEWEST_ALIKE = 12
+_ALIKE_ALLOWANCE = 2.0  # Times that of random households.
 _MIXED_ALLOWANCE = 2.0
-_RARE = 0.3  # The weight of naming the members of mixed or large households.
+_RARE = 0.3  # The weight of naming members, except in small random households.
 
 
 @dataclass(frozen=True, eq=False)
 class Queries:
-    """One set's queries under one condition, to households of one size."""
+    """One set's queries under one condition, to households of one kind and size."""
 
     trials: Trials
-    mixed: bool  # One member is the set's own, and the others enrolled elsewhere.
+    kind: Kind
     strangers: Verdicts
     members: Verdicts
     right: NDArray[np.bool_]  # Whether each member is their query's best.
@@ -30,46 +37,55 @@ class Queries:
     @property
     def allowance(self) -> float:
         """The multiple of the stranger rate that these may admit."""
-        if self.mixed:
+        if self.kind == "mixed":
             return _MIXED_ALLOWANCE
         stakes = self.trials.stakes
-        return stakes.allowance_alone if self.members.speakers == 1 else stakes.allowance
+        allowance = stakes.allowance_alone if self.members.speakers == 1 else stakes.allowance
+        return allowance * (_ALIKE_ALLOWANCE if self.kind == "alike" else 1)
 
     @property
     def importance(self) -> float:
         """The weight of naming these members."""
-        if self.mixed:
+        if self.kind != "random":
             return _RARE
         return self.trials.stakes.importance * (_RARE if self.members.speakers > 5 else 1.0)
+
+
+def most_alike(scores: Floats) -> Indices:
+    """For each speaker, the third of all whom the same probes favour. `scores` is (probes, speakers)."""
+    scores = scores - scores.mean(axis=1, keepdims=True)
+    scores -= scores.mean(axis=0)
+    return (-scores.T @ scores).argsort(axis=1)[:, : max(_FEWEST_ALIKE, scores.shape[1] // 3)]
 
 
 def draw(trials: Trials, calibration: Calibration, rng: np.random.Generator) -> Iterator[Queries]:
     """Only the calibration's scores matter here, not its tests."""
     features, own = trials.features.reshape(-1, len(FEATURES)), trials.own
     (probes, speakers), same = trials.same.shape, trials.same.ravel()
-    known, truth = trials.same[:, :own].nonzero()
+    scores, counts = calibration.scores(features), trials.same.sum(axis=0)
+    by_speaker, firsts = trials.same.T.nonzero()[1], counts.cumsum() - counts
 
-    # A third of the households are of like voices, as of one sex.
-    scores = calibration.scores(features).reshape(probes, speakers)[:, :own]
-    scores = scores - scores.mean(axis=1, keepdims=True)
-    scores -= scores.mean(axis=0)
-    order = rng.random((_HOUSEHOLDS, own))
-    order[::3] += (scores.T @ scores)[rng.integers(own, size=len(order[::3]))] < 0
-    local, lent = order.argsort(axis=1), own + rng.random((_HOUSEHOLDS, speakers - own)).argsort(axis=1)
+    def shuffled(rows: Indices) -> Indices:
+        return rng.permuted(rng.choice(rows, _HOUSEHOLDS), axis=1)
 
-    def verdicts(probe: Indices, homes: Indices, member_counts: int) -> Verdicts:
-        rows = probe[:, None] * speakers + homes
-        return Verdicts.of(
-            calibration, features, rows[same[rows].sum(axis=1) == member_counts], homes.shape[1]
-        )
+    def ask(homes: Indices, talkers: Indices, count: int) -> Verdicts:
+        """Each query puts a probe of one of a household's `talkers` to it."""
+        home = rng.integers(len(homes), size=count)
+        talker = talkers[home, rng.integers(talkers.shape[1], size=count)]
+        home, talker = home[counts[talker] > 0], talker[counts[talker] > 0]
+        probe = by_speaker[firsts[talker] + rng.integers(counts[talker])]
+        return Verdicts.of(calibration, features, probe[:, None] * speakers + homes[home], homes.shape[1])
 
-    kinds = [(False, local[:, :size]) for size in SIZES if size <= max(1, own // 2)]
-    kinds += [(True, np.hstack([local[:, :1], lent[:, : n - 1]])) for n in MIXED_SIZES if n <= lent.shape[1]]
-    for mixed, homes in kinds if len(known) else ():
-        strangers = verdicts(rng.integers(probes, size=_STRANGERS), rng.choice(homes, _STRANGERS), 0)
-        picks, joined = rng.integers(len(known), size=_MEMBERS), rng.choice(homes, _MEMBERS)
-        absent = (joined != truth[picks, None]).all(axis=1)
-        joined[absent, 0] = truth[picks[absent]]
-        members = verdicts(known[picks], joined, 1)
-        if len(strangers.rankings) and len(members.rankings):
-            yield Queries(trials, mixed, strangers, members, same[members.rankings[:, 0]])
+    anyone, lent = shuffled(np.arange(own)[None]), shuffled(np.arange(own, speakers)[None])
+    alike = shuffled(most_alike(scores.reshape(probes, speakers)[:, :own]))
+    for kind, sizes in SIZES.items():
+        people = alike if kind == "alike" else anyone
+        for size in sizes:
+            local = 1 if kind == "mixed" else size
+            homes = np.hstack([people[:, :local], lent[:, : size - local]])
+            if 2 * local > people.shape[1] or homes.shape[1] < size:
+                continue
+            strangers = ask(homes, people[:, local:], _STRANGERS)
+            members = ask(homes, people[:, :local], _MEMBERS)
+            if len(strangers.rankings) and len(members.rankings):
+                yield Queries(trials, kind, strangers, members, same[members.rankings[:, 0]])
