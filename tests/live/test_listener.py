@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -53,18 +55,33 @@ def test_a_command_over_a_television_is_named_promptly(gallery, voices):
     assert heard.result.name == name and heard.start_s == pytest.approx(6, abs=0.3) and given_s <= 9.6
 
 
-def test_talk_without_a_name_is_judged_more_strictly_until_it_pauses(gallery, voices, monkeypatch):
-    rates, identify = [], gallery.identify
+@pytest.mark.parametrize(
+    ("talk_s", "gap_s", "margin", "named"),
+    [
+        (3, 1, 0.3, True),
+        (7, 1, 0.3, False),
+        (7, 1, 1.5, True),
+        (25, 1, 1.5, False),
+        (25, 1, 5, True),
+        (25, 3, 0.3, True),
+    ],
+)
+def test_a_turn_needs_more_the_longer_strangers_have_talked(
+    gallery, voices, monkeypatch, talk_s, gap_s, margin, named
+):
+    identify, name = gallery.identify, voices.names[0]
 
-    def recording(audio, **options):
-        rates.append(options["stranger_rate"])
-        return identify(audio, **options)
+    def narrowly(audio, **options):
+        result = identify(audio, **options)
+        return replace(result, margin=margin) if result else result
 
-    monkeypatch.setattr(gallery, "identify", recording)
-    talk = np.resize(voices.stranger[4000:-8000], 25 * RATE)
-    samples, _ = conversation([talk, voices.probe[voices.names[0]]], gap_s=3)
-    assert list(Listener(gallery, stranger_rate=0.02).listen([samples]))[-1]
-    assert (rates[0], rates[-2], rates[-1]) == (0.02, 0.002, 0.02)
+    monkeypatch.setattr(gallery, "identify", narrowly)
+    talk = np.resize(voices.stranger[4000:-8000], talk_s * RATE)
+    samples, _ = conversation([talk, voices.probe[name][: 3 * RATE]], gap_s=gap_s)
+    heard = list(Listener(gallery).listen([samples]))
+    assert heard[-1].result.name == (name if named else None)
+    assert list(Listener(gallery).listen(np.array_split(samples, 77))) == heard
+    assert list(Listener(gallery, members_only=True).listen([samples]))[-1].result.name == name
 
 
 def test_short_words_add_up_but_not_for_a_stranger(gallery, voices):
@@ -76,6 +93,26 @@ def test_short_words_add_up_but_not_for_a_stranger(gallery, voices):
     for length in (6000, 12000, 24000):
         samples, _ = conversation([voices.probe[name], voices.stranger[4000:][:length]], gap_s=1)
         assert [each.result.name for each in Listener(gallery).listen([samples])] == [name, None]
+
+
+@pytest.mark.parametrize(("gap_s", "named"), [(3, True), (1, False)])
+def test_in_a_conversation_a_near_miss_takes_no_name_from_turns_before_anothers(
+    gallery, voices, monkeypatch, gap_s, named
+):
+    identify, (first, second) = gallery.identify, voices.names[:2]
+
+    def missing_short_turns(audio, **options):
+        result = identify(audio, **options)
+        missed = replace(result, status="unknown", name=None, reason="no_match", margin=-0.5)
+        return missed if audio.seconds < 3 else result
+
+    monkeypatch.setattr(gallery, "identify", missing_short_turns)
+    turns = [
+        voices.probe[name][4000:][:length]
+        for name, length in ((first, 56000), (second, 56000), (first, 32000))
+    ]
+    heard = Listener(gallery).listen([conversation(turns, gap_s=gap_s)[0]])
+    assert [each.result.name for each in heard] == [first, second, first if named else None]
 
 
 def record(gallery, samples):

@@ -22,6 +22,8 @@ _SAME = 0.7  # A likeness.
 _POSSIBLE = -1.0
 _SCRAP_GAP_S, _SCRAPS_S = 5.0, 1.0
 
+Ask = Callable[[Audio], Result]
+
 
 @dataclass(frozen=True)
 class _Turn:
@@ -36,23 +38,24 @@ class _Turn:
 
 
 class Evidence:
-    def __init__(self, ask: Callable[[Audio], Result]) -> None:
-        self._ask = ask
+    def __init__(self) -> None:
         self._turns: deque[_Turn] = deque(maxlen=_MOST_TURNS)
         self._scraps: Segment | None = None  # The latest turns, joined, if all were too short to score.
 
-    def add(self, segment: Segment, alone: Result) -> Result:
+    def add(self, segment: Segment, alone: Result, ask: Ask, conversation: bool) -> Result:
         """The result for a turn, given what it got alone."""
         if alone.status == "too_short":
-            return self._with_scraps(segment, alone)
+            return self._with_scraps(segment, alone, ask)
         self._scraps = None
         if not (alone.candidates and isinstance(segment.audio, Probed)):
             return alone
         turn = _Turn(segment, segment.audio, alone.candidates[0].name)
+        if conversation and self._turns and self._turns[-1].name != turn.name:
+            self._turns.clear()  # Among several people, a member's earlier turns would carry a like guest's.
         possible = alone.margins()[turn.name] >= _POSSIBLE
         earlier = self._same_voice(turn) if alone.reason == "no_match" and possible else []
         self._turns.append(turn)
-        if earlier and (together := self._ask(pooling.pooled([turn.audio, *earlier]))).name == turn.name:
+        if earlier and (together := ask(pooling.pooled([turn.audio, *earlier]))).name == turn.name:
             return replace(alone, status="match", name=turn.name, candidates=together.candidates, reason=None)
         return alone
 
@@ -72,7 +75,7 @@ class Evidence:
         alike = likeness_to_last([other.track for other in (*recent, turn)]) >= _SAME
         return next(pooling.batches([other.audio for other in compress(recent, alike)]), [])
 
-    def _with_scraps(self, segment: Segment, alone: Result) -> Result:
+    def _with_scraps(self, segment: Segment, alone: Result, ask: Ask) -> Result:
         last, self._scraps = self._scraps, segment
         if not (
             last
@@ -83,6 +86,6 @@ class Evidence:
         rate = segment.audio.rate
         samples = np.concatenate([last.audio.samples[-round(_SCRAPS_S * rate) :], segment.audio.samples])
         joined = replace(segment, audio=Audio(samples, rate, label=segment.audio.label))
-        together = self._ask(joined.audio)
+        together = ask(joined.audio)
         self._scraps = None if together.candidates else joined
         return together if together.candidates else alone

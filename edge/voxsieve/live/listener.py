@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
 from voxsieve.audio.samples import RATE, Audio
 from voxsieve.errors import EmptyGalleryError
-from voxsieve.live.chatter import Chatter
 from voxsieve.live.evidence import Evidence
+from voxsieve.live.talk import Talk
 from voxsieve.live.utterance import Utterance
-from voxsieve.options import LEAST_STRANGER_RATE, QueryOptions
+from voxsieve.options import QueryOptions
 from voxsieve.results import Result
 from voxsieve.turns import DEFAULT_PAUSE_S, changes
 from voxsieve.turns.frames import Frames
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
     from voxsieve.gallery.gallery import Gallery
 
 __all__ = ["Listener", "Utterance"]
-
-_STRICTER = 10
 
 
 class Listener:
@@ -48,9 +47,9 @@ class Listener:
         self.segmenter = MultichannelSegmenter(
             rate, channels, pause_s=pause_s, channel=channel, change=self._change
         )
-        self._stranger_rate = QueryOptions.of(options).stranger_rate
-        self._evidence = Evidence(self._ask)
-        self._chatter = Chatter()
+        self._members_only = QueryOptions.of(options).members_only
+        self._evidence = Evidence()
+        self._talk = Talk()
         changes.warm()
         self._gallery, self._claimed, self._options = gallery, verify, options
 
@@ -71,11 +70,11 @@ class Listener:
     def _named(self, segments: Iterable[Segment]) -> list[Utterance]:
         utterances = []
         for segment in map(self._probed, segments):
-            chatter = self._chatter.includes(segment)
-            result = self._ask(segment.audio, strictly=chatter)
-            if result.status != "no_speech" and not chatter:
-                result = self._evidence.add(segment, result)
-            self._chatter.add(segment, result)
+            ask = partial(self._ask, self._talk.needed_margin(segment))
+            result = ask(segment.audio)
+            if result.status != "no_speech" and not self._talk.is_chatter(segment):
+                result = self._evidence.add(segment, result, ask, self._talk.is_conversation(segment))
+            self._talk.add(segment, result)
             if result.status in ("match", "unknown"):
                 self.segmenter.settle(segment.channel)
             if result.status != "no_speech":
@@ -87,7 +86,7 @@ class Listener:
         if model.embedder is None:
             return None, None
         frames = Frames.of(model, segment.audio, segment.start_s, segment.frames)
-        return changes.first_change(frames, members, over), frames
+        return changes.first_change(frames, members, over, self._talk.is_conversation(segment)), frames
 
     def _probed(self, segment: Segment) -> Segment:
         """With all its frames, and with their probe in its audio."""
@@ -97,15 +96,17 @@ class Listener:
         frames = Frames.of(model, segment.audio, segment.start_s, segment.frames)
         return replace(segment, audio=frames.probed(segment.audio), frames=frames)
 
-    def _ask(self, audio: Audio, strictly: bool = False) -> Result:
-        options = self._options
-        if strictly:
-            rate = self._stranger_rate / _STRICTER
-            options = options | {"stranger_rate": max(rate, LEAST_STRANGER_RATE)}
+    def _ask(self, needed_margin: float, audio: Audio) -> Result:
+        result = self._query(audio)
+        if result.name and not self._members_only and result.margins()[result.name] < needed_margin:
+            return replace(result, status="unknown", name=None, reason="no_match")
+        return result
+
+    def _query(self, audio: Audio) -> Result:
         if self._claimed is not None:
-            return self._gallery.verify(self._claimed, audio, **options)
+            return self._gallery.verify(self._claimed, audio, **self._options)
         try:
-            return self._gallery.identify(audio, **options)
+            return self._gallery.identify(audio, **self._options)
         except EmptyGalleryError:  # Another process may yet enrol somebody, so the stream goes on.
             speech_s = self._gallery.speech_seconds(audio)
             return (

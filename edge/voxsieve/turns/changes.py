@@ -17,13 +17,14 @@ from voxsieve.turns.frames import Frames
 from voxsieve.turns.track import Track
 
 VOICE = 0.33  # The square of a speaker's own vector, in those units.
-_MEMBER = 0.45  # The length of the part of it that a member's enrolment foretells.
+_MEMBER = 0.4  # The length of the part of it that a member's enrolment foretells.
 _PAUSE_S = 0.27
 _LONGEST_STEPS = 64
 _NOISE_STEPS = 4
-_WINDOW_S = 5.0  # Of a live utterance. What lies further back has been looked at.
-_LIVE_COSTS = 0.35, 0.15
-_FOLLOWING_S = 0.7  # Speech that a new voice needs, to end a live turn.
+_WINDOW_S = 6.0  # Of a live utterance. What lies further back has been looked at.
+# Of a cut; see `stretches`. A command should stay whole, and in a conversation another voice is likelier.
+_COMMAND_COSTS, _CONVERSATION_COSTS = (0.25, 0.1), (0.1, 0.0)
+_FOLLOWING_S = 0.65  # Speech that a new voice needs, to end a live turn.
 _LEAST_S = 0.4  # And that any turn needs.
 
 
@@ -44,18 +45,18 @@ def fits(track: Track, voices: Floats) -> Floats:
     return 2 * track.vectors @ voices.T - track.speech_s[:, None] * (voices**2).sum(axis=1)
 
 
-def member_fits(track: Track, embeddings: Floats) -> Floats:
-    """`fits` for members with these enrolled embeddings."""
-    return fits(track, embeddings * (_MEMBER / np.linalg.norm(embeddings, axis=1, keepdims=True)))
+def first_change(frames: Frames, members: Floats, over: bool, conversation: bool) -> float | None:
+    """When the first voice of a live utterance ends, if another follows. It may not be `over` yet.
 
-
-def first_change(frames: Frames, members: Floats, over: bool) -> float | None:
-    """When the first voice of a live utterance ends, if another follows. It may not be `over` yet."""
+    `members` are the enrolled embeddings of the voices to expect.
+    """
     track = Track.of(frames.between(frames.times[-1] - _WINDOW_S, np.inf))
     if track.speech_s.sum() < 2 * _LEAST_S:
         return None
     track = whitened(track)
-    for end in stretches(track, member_fits(track, members), _LIVE_COSTS)[:-1]:
+    costs = _CONVERSATION_COSTS if conversation else _COMMAND_COSTS
+    expected = members * (_MEMBER / np.linalg.norm(members, axis=1, keepdims=True))
+    for end in stretches(track, fits(track, expected), costs)[:-1]:
         before_s, after_s = track.speech_s[:end].sum(), track.speech_s[end:].sum()
         if before_s >= _LEAST_S and after_s >= (_LEAST_S if over else _FOLLOWING_S):
             return float(track.times[end - 1, 1] + track.times[end, 0]) / 2
@@ -80,7 +81,7 @@ def stretches(track: Track, fits: Floats, costs: tuple[float, float]) -> Indices
 def warm() -> None:
     """Load the kernel now, not in somebody's first sentence."""
     nothing = np.zeros((1, 1), np.float32)
-    stretches(Track(nothing, nothing[0], np.zeros((1, 2))), nothing, _LIVE_COSTS)
+    stretches(Track(nothing, nothing[0], np.zeros((1, 2))), nothing, _COMMAND_COSTS)
 
 
 @kernel

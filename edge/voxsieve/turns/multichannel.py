@@ -78,8 +78,9 @@ class MultichannelSegmenter:
             self._written += len(part)
             if self._written == self._due:
                 yield from self._pass_on(flush=False)
-        for at in range(0, len(chunk), step := self._first.capacity):  # Or all its turns are held at once.
-            for segment in self._first.feed(chunk[at : at + step, self._settled]):
+        while len(chunk):  # The caller sees each turn before the next is searched, whatever the chunks.
+            part, chunk = chunk[: (wanted := self.wanted), self._settled], chunk[wanted:]
+            for segment in self._first.feed(part):
                 yield self._of(self._settled, segment)
 
     def flush(self) -> Iterator[Segment]:
