@@ -6,7 +6,8 @@ Refusals   Each speaker's probes, singly and in fours, are added to their enrolm
            speaker's. A mixed first enrolment has three clips of the other speaker beside the own.
 Confirm    Every second probe of a member is confirmed, and the rest are asked. All others are strangers.
            "One member" is the odd case in which only the first of each household confirms.
-Calibrate  With the probes of five strangers, joined; then with 4 s of a member in the middle of them.
+Calibrate  With the probes of five strangers, joined; then with 4 s of a member in the middle of them;
+           then, by mistake, with each member's own probes, and with their enrolment recordings.
 """
 
 import tempfile
@@ -19,9 +20,9 @@ from pathlib import Path
 import numpy as np
 
 import sets
-from voxsieve import Audio, model_file
+from voxsieve import Audio, Gallery, model_file
 from voxsieve.audio.samples import RATE, to_mono
-from voxsieve.errors import TooLittleSpeechError
+from voxsieve.errors import AudioError, TooLittleSpeechError
 from voxsieve.gallery import enrolment_checks
 from voxsieve.model.model import Model
 from voxsieve.options import STRANGER_RATE
@@ -127,10 +128,23 @@ def confirmations(speech: Speech) -> None:
         sets.row(label, [households(model, speakers, probes, turns % 2 == 1) for speakers in galleries])
 
 
+def is_refused(gallery: Gallery, recordings: list[Audio]) -> bool:
+    """Whether `calibrate` takes them for a member's. They are repeated, since some have too few clips."""
+    try:
+        gallery.calibrate(recordings * 3)
+    except AudioError as error:
+        return "sounds like" in str(error)
+    return False
+
+
 def calibrations(speech: Speech, content: bytes) -> None:
-    sets.header("Named / strangers, %", ["Before", "Calibrated", "With a member among them"])
+    sets.header(
+        "Named / strangers, %",
+        ["Before", "Calibrated", "With a member among them", "Refused: own probes", "own enrolment"],
+    )
     for name in ("books", "digits"):
         speakers, probes = speech.speakers(name), sets.by_speaker(speech.folder, name, "probe")
+        enrolled = sets.by_speaker(speech.folder, name, "enroll")
         names, outcomes = [speaker.name for speaker in speakers], defaultdict(list)
         for first in range(0, len(speakers) - 4, 5):
             home, others = names[first : first + 5], names[first + 5 :] + names[:first]
@@ -148,8 +162,13 @@ def calibrations(speech: Speech, content: bytes) -> None:
                     outcomes[stage, 1] += [
                         bool(gallery.identify(a)) for n in others[5:] for a in probes[n][:2]
                     ]
+                for part, own in (("probe", probes), ("enroll", enrolled)):
+                    outcomes[part] += [is_refused(gallery, own[n]) for n in home if own[n]]
         shares = (100 * np.array([np.mean(outcomes[stage, kind]) for kind in (0, 1)]) for stage in range(3))
-        sets.row(f"`{name}`", [f"{named:.1f} / {strangers:.2f}" for named, strangers in shares])
+        cells = [f"{named:.1f} / {strangers:.2f}" for named, strangers in shares]
+        sets.row(
+            f"`{name}`", [*cells, *(100 * float(np.mean(outcomes[part])) for part in ("probe", "enroll"))]
+        )
 
 
 def main() -> None:

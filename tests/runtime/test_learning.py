@@ -232,6 +232,14 @@ def test_one_sure_clip_shows_whose_the_weaker_ones_are():
         site_calibration._members_among(clips_with(*own, -1, -2))
 
 
+def test_a_members_own_recordings_are_refused_though_no_clip_is_sure():
+    own = 3.5, 2.5, 2, 1.5, 0.5, -1
+    with pytest.raises(errors.AudioError, match=r"0\.wav sounds like 'alice'.* other strangers"):
+        site_calibration._members_among(clips_with(*own))
+    # With as much speech of others, they count as a stranger who must be shut out.
+    assert site_calibration._members_among(clips_with(*own, *np.linspace(-8, -3, 6))) == []
+
+
 def test_calibration_hears_all_of_a_long_file_and_says_where_a_member_speaks(demo_gallery, voices, tmp_path):
     samples = np.resize(np.concatenate([audio.samples for audio in voices["cori"]]), 200 * 16000)
     samples[188 * 16000 : 192 * 16000] = np.resize(voices["john"][2].samples, 4 * 16000)

@@ -27,7 +27,8 @@ _FEWEST_CLIPS = 3
 _ANCHOR_RATE = 0.2  # A few clips show where this share of strangers passes; the model gives the tail beyond.
 _CLIPS_TO_TRUST = 60  # With this many, the threshold goes half as far down as they suggest.
 _MOST_LOWERED = 1.0  # Strangers who were recorded elsewhere score low, and prove little.
-_SURELY_A_MEMBER = 4.0  # A margin.
+_SURELY_A_MEMBER = 4.0  # The margin of one clip.
+_MOSTLY_A_MEMBER = 1.0  # The margin of most clips. One stranger in a thousand keeps that up.
 _STRAY_CLIPS = 2  # With more that pass less surely as one member, it may be a stranger who sounds like them.
 
 
@@ -141,12 +142,15 @@ def _members_among(clips: Sequence[_Clip]) -> list[_Clip]:
 def _refuse_members(counted: Sequence[_Clip], present: set[str]) -> None:
     """Refuse speech that is too much a member's for the rest to show the strangers' level."""
     sure = [clip for clip in counted if clip.margin > _SURELY_A_MEMBER]
-    theirs = [clip for clip in counted if clip.name in present and clip.margin > 0]
+    theirs = [clip for clip in counted if clip.margin > (0 if clip.name in present else _MOSTLY_A_MEMBER)]
     lengths, sure_lengths = (Counter(clip.recording for clip in clips) for clips in (counted, sure))
     whole = [clip for clip in sure if 2 * sure_lengths[clip.recording] > lengths[clip.recording]]
     if 2 * len(theirs) > len(counted) or (whole and len(sure) > _ANCHOR_RATE * len(counted)):
         clip = max(whole or theirs, key=lambda clip: clip.margin)
-        raise AudioError(f"{clip.label} sounds like {clip.name!r}; use only people who are not enrolled")
+        hint = "" if present else " (if it is a stranger after all, add as much speech of other strangers)"
+        raise AudioError(
+            f"{clip.label} sounds like {clip.name!r}; use only people who are not enrolled{hint}"
+        )
 
 
 def _probes(model: Model, voice: Voice) -> Iterator[tuple[float, bool, Audio, Probe]]:
