@@ -1,8 +1,7 @@
-"""Fit the weights in voxsieve/turns/naming.py, on the tuning half of each set.
+"""Fit the weights of two rules to a model, on the tuning half of each set.
 
-python benchmarks/turn_weights.py SPEECH
-
-It prints the weights, and what `diarize` would name with them at several values of `SURE`.
+python benchmarks/turn_weights.py SPEECH naming     turns/naming.py, and what `diarize` names at each `SURE`
+python benchmarks/turn_weights.py SPEECH majority   search/majority.py, and the long clips that pass it
 """
 
 import argparse
@@ -26,7 +25,7 @@ from voxsieve.audio.sources import opened
 from voxsieve.model.model import Model
 from voxsieve.options import QueryOptions
 from voxsieve.results import Result
-from voxsieve.search import query
+from voxsieve.search import majority, query
 from voxsieve.search.index import Index, Speaker
 from voxsieve.speakers import enrolment
 from voxsieve.turns import MAX_DIARIZED_S, naming, roster
@@ -46,6 +45,11 @@ GUEST_COSTS = {
     "1 + 1": 7,
 }
 OTHER_MEMBER_COST = 2
+# The seconds of the member, of a stranger and of a budget's excerpt, and what passing the clip is worth.
+MIXES = [
+    *((14, 0, None, 1), (8, 0, None, 1), (6, 0, None, 1), (14, 0, 3.0, 1), (10, 4, None, 0.3)),
+    *((4, 10, None, -10), (3, 5, None, -10), (5, 9, None, -10), (8, 20, None, -6), (4, 10, 3.0, -6)),
+]
 
 
 @dataclass(frozen=True)
@@ -76,11 +80,17 @@ def asked(index: Index, audio: Audio, options: QueryOptions) -> Result:
     return query.answer(index.model, audio, lambda: nullcontext(index), options=options)
 
 
+def enrol(model: Model, corpus: turns.Corpus) -> dict[str, Speaker]:
+    def speaker(name: str) -> Speaker:
+        analysed = [enrolment.analyse(model, Audio(clip, RATE)) for clip in corpus.clips(name, "enroll")]
+        return Speaker(name, *enrolment.combine(model, analysed))
+
+    return {name: speaker(name) for name in corpus.names}
+
+
 def trials(args: argparse.Namespace, model: Model, name: str) -> Iterator[Trial]:
-    corpus, rng, enrolled = turns.Corpus(args, name), np.random.default_rng(0), {}
-    for one in corpus.names:
-        analysed = [enrolment.analyse(model, Audio(clip, RATE)) for clip in corpus.clips(one, "enroll")]
-        enrolled[one] = Speaker(one, *enrolment.combine(model, analysed))
+    corpus, rng = turns.Corpus(args, name), np.random.default_rng(0)
+    enrolled = enrol(model, corpus)
     for _ in range(args.meetings):
         for scene, households in gatherings(corpus, rng):
             with opened(Audio(scene.samples, RATE), None, MAX_DIARIZED_S) as voice:
@@ -141,15 +151,56 @@ def report(model: Model, found: Sequence[Trial]) -> None:
         sets.row(kind, [f"{share[0]:.1f} / {share[3]:.1f}" for share in shares])
 
 
-def main() -> None:
-    parser = sets.parser(__doc__)
-    parser.add_argument("--meetings", type=int, default=80, help="of each set and kind")
-    args = parser.parse_args(namespace=argparse.Namespace(tuning=True))
-    model = model_file.load(args.model)
+def fit_naming(args: argparse.Namespace, model: Model) -> None:
     found = [trial for name in SETS for trial in trials(args, model, name)]
     fit(found)
-    for naming.SURE in (0.5, 0.6, 0.7):
+    for naming.SURE in (0.6, 0.65, 0.7):
         report(model, found)
+
+
+def long_clips(args: argparse.Namespace, model: Model, name: str) -> Iterator[tuple[int, list[float] | None]]:
+    """Each clip's place in `MIXES`, and its measures if it matches and is checked."""
+    corpus, rng = turns.Corpus(args, name), np.random.default_rng(0)
+    enrolled = enrol(model, corpus)
+    for _ in range(2 * args.meetings):
+        *members, stranger = rng.permutation(corpus.names)[:6].tolist()
+        index = Index.of(model, [enrolled[one] for one in members])
+        for at, (own_s, other_s, excerpt_s, _) in enumerate(MIXES):
+            own, other = corpus.clips(members[0]), corpus.clips(stranger, "enroll")
+            audio = Audio(turns.mixed(own, own_s, other, other_s, rng), RATE)
+            probe = query.analyse(model, audio, query.Effort(audio_s=excerpt_s))
+            matches = query.decide(query.compare(index, probe), probe, claimed=members[0])
+            checked = matches and majority.applies(probe, audio, excerpt_s)
+            measures = majority.measures(probe, enrolled[members[0]].template["embedding"])
+            yield at, [values[0] for values in measures.values()] if checked else None
+
+
+def fit_majority(args: argparse.Namespace, model: Model) -> None:
+    found = {name: list(long_clips(args, model, name)) for name in (*SETS, "books")}
+    mixes, inputs = map(np.array, zip(*(one for own in found.values() for one in own if one[1]), strict=True))
+    worths = np.array([worth for *_, worth in MIXES])[mixes]
+    best = minimize(
+        lambda weights: abs(worths) @ np.logaddexp(0, -np.sign(worths) * (inputs @ weights)) / len(worths),
+        list(majority.WEIGHTS.values()),
+    )
+    print(dict(zip(majority.WEIGHTS, best.x.round(1).tolist(), strict=True)))
+    sets.header(
+        "Checked / passed, %",
+        [f"{own} + {other} s{', excerpt' * bool(part)}" for own, other, part, _ in MIXES],
+    )
+    for name, own in found.items():
+        shares = [(bool(one), bool(one and best.x @ one > 0)) for _, one in own]
+        means = 100 * np.reshape(shares, (-1, len(MIXES), 2)).mean(axis=0)
+        sets.row(name, [f"{matched:.1f} / {passed:.1f}" for matched, passed in means])
+
+
+def main() -> None:
+    rules = {"naming": fit_naming, "majority": fit_majority}
+    parser = sets.parser(__doc__)
+    parser.add_argument("rule", choices=rules)
+    parser.add_argument("--meetings", type=int, default=80, help="of each set and kind")
+    args = parser.parse_args(namespace=argparse.Namespace(tuning=True))
+    rules[args.rule](args, model_file.load(args.model))
 
 
 if __name__ == "__main__":

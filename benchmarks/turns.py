@@ -231,15 +231,20 @@ def short(args: argparse.Namespace) -> None:
         sets.row(f"{name} ({len(rows)})", (100 * np.mean(rows, axis=0)).tolist())
 
 
-def shuffled(clips: Sequence[Floats], seconds: int, rng: np.random.Generator) -> Floats:
-    return np.concatenate([scenes.levelled(clips[at]) for at in rng.permutation(len(clips))])[
-        : seconds * RATE
-    ]
+def mixed(
+    own: Sequence[Floats], own_s: int, other: Sequence[Floats], other_s: int, rng: np.random.Generator
+) -> Floats:
+    """So many seconds of two people's clips. The first is heard before, amid or after the other."""
+    first, second = (
+        np.concatenate([scenes.levelled(clips[at]) for at in rng.permutation(len(clips))])[: seconds * RATE]
+        for clips, seconds in ((own, own_s), (other, other_s))
+    )
+    return np.insert(second, rng.integers(3) * len(second) // 2, first)
 
 
 def long(args: argparse.Namespace) -> None:
-    """The share of clips that `verify` passes, by the seconds of the member and then of a stranger."""
-    mixes = (14, 0), (10, 4), (4, 10), (3, 5)
+    """The share of clips that `verify` passes, by the seconds of the member and of a stranger."""
+    mixes = (14, 0), (10, 4), (4, 10), (3, 5), (0, 8)
     sets.header("Set", [f"{own} + {other} s" for own, other in mixes])
     for name in ("digits", "home", "books"):
         corpus, rows, rng = Corpus(args, name), [], np.random.default_rng(args.seed)
@@ -247,10 +252,7 @@ def long(args: argparse.Namespace) -> None:
         for members, others, gallery in corpus.households():
             for member in members * 3:
                 own, other = corpus.clips(member), corpus.clips(rng.choice(others), "enroll")
-                clips = (
-                    np.concatenate([shuffled(own, first, rng), shuffled(other, second, rng)])
-                    for first, second in mixes
-                )
+                clips = (mixed(own, own_s, other, other_s, rng) for own_s, other_s in mixes)
                 rows.append([bool(gallery.verify(member, Audio(clip, RATE))) for clip in clips])
         sets.row(f"{name} ({len(rows)})", (100 * np.mean(rows, axis=0)).tolist())
 
