@@ -167,7 +167,7 @@ def test_pooling_and_projection(rng, weighs_frames):
 
 def test_only_frames_between_two_outputs_of_the_talker_are_kept():
     (talker,) = floats(np.array([0.1, 0.9, 0.8, 0.2]))
-    kept, share = extractor._talkers_frames(np.arange(100, 124), talker, 12, 0.3)
+    kept, share = extractor._talkers_frames(np.arange(100, 124), talker, (np.arange(24) + 3) // 6, 0.3)
     assert (kept.tolist(), share) == (list(range(109, 115)), pytest.approx(0.5))
 
 

@@ -1,11 +1,13 @@
 """From samples to features: the front end, with the embedder choosing which frames are the talker's."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from voxsieve.arrays import Floats, Indices
 from voxsieve.frontend.features import FrontEnd
+from voxsieve.frontend.vad import Speech
 from voxsieve.kernels.jit import kernel
 from voxsieve.kernels.linalg import mean_of
 from voxsieve.kernels.memory import empty
@@ -31,6 +33,14 @@ class Features:
     embedder_outputs: Floats  # One for each few frames of speech, from which any part can be pooled.
 
 
+class Embedded(NamedTuple):
+    """The embedder's work on some speech."""
+
+    outputs: Floats
+    rows: int  # That it was given.
+    following: Indices  # For each frame of speech, the first output whose middle lies after it.
+
+
 @dataclass(frozen=True, eq=False)
 class Extractor:
     front: FrontEnd
@@ -44,17 +54,25 @@ class Extractor:
         logs, speech = front.log_powers(samples)
         lap("features")
         speech = speech.first(pace.speech_frames(min(len(speech.frames), most_frames or len(logs))))
-        frames, embedding, norm, rows, share = speech.frames, _NO_EMBEDDING, 0.0, 0, 1.0
-        outputs = _NO_EMBEDDING
-        if embedder and len(frames):
-            bands = front.bands(logs, frames)
-            outputs, rows = embedder.frames(bands), len(bands)
+        if not (embedder and len(speech.frames)):
+            return self.features(logs, speech, None, lap)
+        bands = front.bands(logs, speech.frames)
+        half_hops = front.settings.embedder_half_hops * embedder.settings.stride  # In one output.
+        following = np.arange(half_hops, half_hops + 4 * len(speech.frames), 4) // (2 * half_hops)
+        return self.features(logs, speech, Embedded(embedder.frames(bands), len(bands), following), lap)
+
+    def features(
+        self, logs: Floats, speech: Speech, embedded: Embedded | None, lap: Lap = untimed
+    ) -> Features:
+        """From the log band powers, and from what the embedder made of their speech."""
+        front, embedder = self.front, self.embedder
+        frames, embedding, norm, share = speech.frames, _NO_EMBEDDING, 0.0, 1.0
+        outputs, rows = embedded[:2] if embedded else (_NO_EMBEDDING, 0)
+        if embedder and embedded:
             counts, sums, talker = embedder.pool(outputs)
             embedding, norm = embedder.project(counts, sums)
-            half_hops = front.settings.embedder_half_hops * embedder.settings.stride
-            frames, share = _talkers_frames(
-                frames, talker, half_hops, float(embedder.settings.least_talker_share)
-            )
+            least = float(embedder.settings.least_talker_share)
+            frames, share = _talkers_frames(frames, talker, embedded.following, least)
             lap("embedder")
         cepstra, spreads = front.normalised_cepstra(logs, frames)
         ltas = front.ltas(logs, frames)
@@ -65,15 +83,16 @@ class Extractor:
 
 
 @kernel
-def _talkers_frames(frames: Indices, talker: Floats, half_hops: int, least: float) -> tuple[Indices, float]:
+def _talkers_frames(
+    frames: Indices, talker: Floats, following: Indices, least: float
+) -> tuple[Indices, float]:
     """The frames whose talker share reaches `least`, and the mean share.
 
-    One of the embedder's outputs spans `half_hops / 2` frames. A frame takes the lower of the two nearest,
-    so that the edge of a chime stays out too.
+    A frame takes the lower of the outputs on its two sides, so that the edge of a chime stays out too.
     """
     kept, count, last = empty(frames.shape, np.intp), 0, len(talker) - 1
     for i in range(len(frames) if len(talker) else 0):
-        after = (4 * i + half_hops) // (2 * half_hops)
+        after = following[i]
         if talker[min(max(after - 1, 0), last)] >= least and talker[min(after, last)] >= least:
             kept[count] = frames[i]
             count += 1

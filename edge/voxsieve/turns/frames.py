@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from voxsieve.arrays import Floats
 from voxsieve.audio.samples import FRAMES_PER_S, Audio, to_mono
 from voxsieve.model.embedder import Embedder
-from voxsieve.model.extractor import Features
+from voxsieve.model.extractor import Embedded
 from voxsieve.model.model import Model
 from voxsieve.search import query
 
@@ -91,26 +91,13 @@ class Frames:
 
     def probed(self, audio: Audio) -> Audio:
         """The audio that these are the frames of, with its probe if it has speech enough for one."""
-        front, embedder = self.model.features.front, self.embedder
-        logs, speech = front.logs(self.powers.copy())
+        extractor = self.model.features
+        logs, speech = extractor.front.logs(self.powers.copy())
         if not (len(self.outputs) and speech.seconds):
             return audio
-        counts, sums, talker = embedder.pool(self.outputs)
-        # A frame is the talker's if the outputs on both sides of it are.
-        sides = np.concatenate([talker[:1], talker, talker[-1:]]) >= embedder.settings.least_talker_share
-        frames = speech.frames[(sides[:-1] & sides[1:])[self.middles.searchsorted(self.times[speech.frames])]]
-        cepstra, spreads = front.normalised_cepstra(logs, frames)
-        features = Features(
-            cepstra,
-            front.ltas(logs, frames),
-            spreads,
-            speech.snr,
-            speech.seconds,
-            *embedder.project(counts, sums),
-            len(talker) * embedder.settings.stride,
-            float(talker.mean()),
-            self.outputs,
-        )
+        rows = len(self.outputs) * self.embedder.settings.stride
+        following = self.middles.searchsorted(self.times[speech.frames])
+        features = extractor.features(logs, speech, Embedded(self.outputs, rows, following))
         try:
             return query.probed(self.model, audio, features)
         except query.NoProbe:
