@@ -33,16 +33,10 @@ from voxsieve.turns.diarization import Diarizer, Stretch, turns_of
 from voxsieve.turns.stretches import Cutter, Span
 
 SETS = (*turns.MEETING_SETS, "phones")
-# What a second of a guest costs if it is named, in seconds of a member that go unnamed.
-GUEST_COSTS = {
-    "5 + 1": 20,
-    "4 + 2": 7,
-    "3 + 3": 7,
-    "0 + 6": 3,
-    "1 + 5": 3,
-    "2 + 4": 4,
-    "4 + 3 once": 15,
-    "1 + 1": 7,
+# For each kind of meeting, what naming a second gains if it is the member's, and costs if it is a guest's.
+STAKES = {
+    **{"5 + 1": (1, 20), "4 + 3 once": (1, 15), "4 + 2": (1, 7), "3 + 3": (1, 7)},
+    **{"2 + 4": (1, 4), "1 + 5": (1, 3), "0 + 6": (1, 4), "1 + 1": (4, 10)},
 }
 OTHER_MEMBER_COST = 2
 # The seconds of the member, of a stranger and of a budget's excerpt, and what passing the clip is worth.
@@ -109,9 +103,12 @@ def examples(trial: Trial) -> tuple[NDArray, ...]:
     shared = (np.minimum(spans[:, 1:], ends) - np.maximum(spans[:, :1], starts)).clip(0)
     gains = (shared * (np.array(case.names)[:, None] == speakers)).sum(axis=1)
     guests = shared @ ~np.isin(speakers, trial.members)
-    costs = GUEST_COSTS[trial.kind] * guests + OTHER_MEMBER_COST * (shared.sum(axis=1) - gains - guests)
+    gain, cost = STAKES[trial.kind]
+    costs = cost * guests + OTHER_MEMBER_COST * (shared.sum(axis=1) - gains - guests)
     inputs = (np.column_stack(list(one.values())) for one in (case.voice, case.stretch))
-    return tuple(one[list(map(bool, trial.hearing.margins))] for one in (*inputs, gains, costs.clip(0)))
+    return tuple(
+        one[list(map(bool, trial.hearing.margins))] for one in (*inputs, gain * gains, costs.clip(0))
+    )
 
 
 def fit(found: Sequence[Trial]) -> None:

@@ -23,7 +23,7 @@ _LONGEST_STEPS = 64
 _NOISE_STEPS = 4
 _WINDOW_S = 6.0  # Of a live utterance. What lies further back has been looked at.
 # Of a cut; see `stretches`. A command should stay whole, and in a conversation another voice is likelier.
-_COMMAND_COSTS, _CONVERSATION_COSTS = (0.25, 0.1), (0.1, 0.0)
+_COMMAND_COSTS, _CONVERSATION_COSTS = (0.25, 0.1), (0.06, -0.03)
 _FOLLOWING_S = 0.65  # Speech that a new voice needs, to end a live turn.
 _LEAST_S = 0.4  # And that any turn needs.
 

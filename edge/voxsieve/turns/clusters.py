@@ -50,10 +50,6 @@ class Voices:
         weights = shares.sum(axis=1)
         return Voices(shares @ self.means / weights[:, None], weights)
 
-    def centre(self) -> Floats:
-        """What they all have in common, such as a room and a microphone."""
-        return self.weights @ self.means / (self.weights.sum() + _UNHEARD)
-
     def likeness(self, others: "Voices") -> Floats:
         """(these, others): the cosines that the means would have without their noise."""
         return self.means @ others.means.T / (self._lengths()[:, None] * others._lengths())

@@ -75,7 +75,7 @@ class Diarizer:
         turns = np.cumsum([0, *np.logical_or(apart, np.diff(groups))])
         pooled = [speaker.margins(self._options.top) for speaker in roster.speakers]
         return Hearing(
-            block.voices, list(alone.values()), turns, groups, roster.voices, pooled, self._members
+            list(alone.values()), block.voices.weights, turns, groups, pooled, roster.voices.weights
         )
 
     def _margins(self, audio: Audio) -> Margins:

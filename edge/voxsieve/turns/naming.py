@@ -13,18 +13,15 @@ from numpy.typing import NDArray
 
 from voxsieve.arrays import Floats, Indices
 from voxsieve.settings import DecisionSettings
-from voxsieve.turns.clusters import Voices
 
 LOWEST = -12.0  # A lower margin, or none, counts as this.
 _LONGEST_LEAD = 6.0
 _POOLED_WEIGHT = 15.0  # No query on a voice hears more of it than this.
-_HALF_HEARD = 2.5  # The weight at which half of a mean's square is noise.
+_HALF_HEARD = 2.5  # A weight.
 
-VOICE_WEIGHTS = {"margin": 0.56, "absent": -0.87, "behind": -0.16, "speech": -1.53, "one": 2.95}
-STRETCH_WEIGHTS = {"margin": 0.52, "lead": 0.15, "likeness": 7.25, "heard": -1.57, "one": 0.0}
-SURE = (
-    0.67  # The product of the two chances that a name needs. The fit counts a guest's name many times over.
-)
+VOICE_WEIGHTS = {"margin": 0.55, "behind": -0.28, "speech": -1.1, "one": 3.02}
+STRETCH_WEIGHTS = {"margin": 0.55, "lead": 0.16, "heard": 3.97, "one": 0.08}
+SURE = 0.7  # The product of the two chances that a name needs. The fit counts a guest's name many times over.
 
 Margins = Mapping[str, float]
 _Table = NDArray[np.float64]
@@ -34,13 +31,12 @@ _Table = NDArray[np.float64]
 class Hearing:
     """Some stretches in order, and all the voices that have been heard up to their end."""
 
-    stretches: Voices
     margins: Sequence[Margins]  # Of each stretch's own query. Empty where it was too short for one.
+    weights: Floats  # Of each stretch, as `Voices` has them: about its seconds of speech.
     turns: Indices  # Of each stretch, counted from 0. Neighbours of one voice share a number.
-    groups: Indices  # Each stretch's row in `voices`, whose mean includes it.
-    voices: Voices
-    pooled: Sequence[Margins]  # Of the queries on each voice.
-    members: int  # In the gallery.
+    voices: Indices  # Of each stretch: its place in the next two, which include it.
+    voice_margins: Sequence[Margins]  # Of the queries on each voice's pooled speech.
+    voice_weights: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,30 +51,26 @@ class Case:
     @classmethod
     def of(cls, hearing: Hearing) -> "Case":
         """At least one stretch must have margins."""
-        names = sorted({name for margins in (*hearing.margins, *hearing.pooled) for name in margins})
-        own, pooled = _table(hearing.margins, names), _table(hearing.pooled, names)
-        together = (own + pooled[hearing.groups]) / 2
+        names = sorted({name for margins in (*hearing.margins, *hearing.voice_margins) for name in margins})
+        own, pooled = _table(hearing.margins, names), _table(hearing.voice_margins, names)
+        together = (own + pooled[hearing.voices]) / 2
         rows, best = np.arange(len(own)), together.argmax(axis=1)
         leading = pooled.argmax(axis=1)[:, None] == np.arange(len(names))
-        surest = np.where(leading, pooled, LOWEST).max(
-            axis=0
-        )  # For each member, of the voices that they lead.
-        present, margin = _chance(2 * surest), pooled[hearing.groups, best]
+        # For each member, the best margin of the voices that they lead.
+        surest = np.where(leading, pooled, LOWEST).max(axis=0)
+        margin = pooled[hearing.voices, best]
         voice = {
             "margin": margin,
-            # A guest is taken only for a member who has not been found in another voice.
-            "absent": np.log(1 - (present.sum() - present[best]) / hearing.members),
+            # A voice that fits the member less well than another voice does is a like guest's.
             "behind": np.maximum(surest[best] - margin, 0),
             # With more speech, a member's margin would have been higher.
-            "speech": np.log(np.minimum(hearing.voices.weights[hearing.groups], _POOLED_WEIGHT)),
+            "speech": np.log(np.minimum(hearing.voice_weights[hearing.voices], _POOLED_WEIGHT)),
             "one": np.ones(len(own)),
         }
-        likeness, heard = _likeness_to_members(hearing, leading * _chance(1.5 * (pooled + 1)), best)
         stretch = {
             "margin": own[rows, best],
             "lead": _leads(own, best).clip(-_LONGEST_LEAD, _LONGEST_LEAD),
-            "likeness": likeness,
-            "heard": heard,
+            "heard": _heard(hearing, (leading * _chance(1.5 * (pooled + 1))).T[best]),
             "one": np.ones(len(own)),
         }
         return cls([names[at] for at in best], _leads(together, best), voice, stretch)
@@ -102,22 +94,14 @@ def names(hearing: Hearing, settings: DecisionSettings, members_only: bool = Fal
     return [name if sure else None for name, sure in zip(case.names, named, strict=True)]
 
 
-def _likeness_to_members(hearing: Hearing, shares: _Table, members: Indices) -> tuple[Floats, Floats]:
-    """How like each stretch's turn is to the rest of that member's speech here, and how well both were heard.
+def _heard(hearing: Hearing, shares: _Table) -> _Table:
+    """From 0 to 1: how much has been heard both of each stretch's turn and of its member outside that turn.
 
-    `shares` (voices, members) say how far each voice counts as each member's. Within a recording the room and
-    the microphone are the same, so this tells like voices apart where the enrolment cannot.
+    `shares` (stretches, voices) say how far each voice counts as that member's.
     """
-    voices, stretches = hearing.voices, hearing.stretches
-    centre = voices.centre()
-    turns = stretches.merged(hearing.turns)[hearing.turns]
-    own, own_weights = turns.means - centre, shares[hearing.groups, members] * turns.weights
-    weights = shares.T * voices.weights
-    rest = (weights @ (voices.means - centre))[members] - own_weights[:, None] * own
-    rest_weights = np.maximum(weights.sum(axis=1)[members] - own_weights, 0)
-    heard = turns.weights / (turns.weights + _HALF_HEARD) * rest_weights / (rest_weights + _HALF_HEARD)
-    lengths = np.linalg.norm(own, axis=1) * np.linalg.norm(rest, axis=1)
-    return (own * rest).sum(axis=1) / (lengths + 1e-6) * np.sqrt(heard), heard
+    turn = np.bincount(hearing.turns, hearing.weights)[hearing.turns]
+    rest = (shares @ hearing.voice_weights - shares[np.arange(len(turn)), hearing.voices] * turn).clip(0)
+    return turn / (turn + _HALF_HEARD) * rest / (rest + _HALF_HEARD)
 
 
 def _table(margins: Sequence[Margins], names: Sequence[str]) -> _Table:
