@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -99,20 +100,22 @@ def test_short_words_add_up_but_not_for_a_stranger(gallery, voices):
 def test_in_a_conversation_a_near_miss_takes_no_name_from_turns_before_anothers(
     gallery, voices, monkeypatch, gap_s, named
 ):
-    identify, (first, second) = gallery.identify, voices.names[:2]
+    first, second = voices.names[:2]
 
-    def missing_short_turns(audio, **options):
-        result = identify(audio, **options)
+    def missing_short_turns(query, *arguments, **options):
+        result, audio = query(*arguments, **options), arguments[-1]
         missed = replace(result, status="unknown", name=None, reason="no_match", margin=-0.5)
         return missed if audio.seconds < 3 else result
 
-    monkeypatch.setattr(gallery, "identify", missing_short_turns)
+    for query in ("identify", "verify"):
+        monkeypatch.setattr(gallery, query, partial(missing_short_turns, getattr(gallery, query)))
     turns = [
         voices.probe[name][4000:][:length]
         for name, length in ((first, 56000), (second, 56000), (first, 32000))
     ]
-    heard = Listener(gallery).listen([conversation(turns, gap_s=gap_s)[0]])
+    heard = Listener(gallery).listen([samples := conversation(turns, gap_s=gap_s)[0]])
     assert [each.result.name for each in heard] == [first, second, first if named else None]
+    assert [bool(each) for each in Listener(gallery, verify=first).listen([samples])] == [True, False, named]
 
 
 def record(gallery, samples):

@@ -12,7 +12,7 @@ TURN_S, GAP_S = 3.0, 0.15
 
 @pytest.fixture(scope="module")
 def households(speech, tmp_path_factory):
-    """For each guest: a gallery of five with the guest's nearest voice, that member's clips and the guest's."""
+    """For each guest: a gallery of five, its member who is most like them, and the clips of both."""
     root, found = speech / "eval" / "home", []
     names = sorted(path.name for path in (root / "probe").iterdir() if len(list(path.iterdir())) >= 4)[:24]
     clips = {

@@ -20,6 +20,7 @@ _MEMORY_S, _MOST_TURNS = 60.0, 20
 _SAME = 0.7  # A likeness.
 # The margin that a turn needs on its own, since a member's speech would carry anybody's few words.
 _POSSIBLE = -1.0
+_FAR = -4.0  # With a lower margin, a turn is somebody else's. Under `verify` all turns have one candidate.
 _SCRAP_GAP_S, _SCRAPS_S = 5.0, 1.0
 
 Ask = Callable[[Audio], Result]
@@ -29,7 +30,11 @@ Ask = Callable[[Audio], Result]
 class _Turn:
     segment: Segment
     audio: Probed
-    name: str  # Of its best candidate.
+    name: str  # These two are of its best candidate.
+    margin: float
+
+    def is_anothers(self, name: str) -> bool:
+        return self.name != name or self.margin < _FAR
 
     @cached_property
     def track(self) -> Track:
@@ -49,11 +54,10 @@ class Evidence:
         self._scraps = None
         if not (alone.candidates and isinstance(segment.audio, Probed)):
             return alone
-        turn = _Turn(segment, segment.audio, alone.candidates[0].name)
-        if conversation and self._turns and self._turns[-1].name != turn.name:
+        turn = _Turn(segment, segment.audio, *next(iter(alone.margins().items())))
+        if conversation and self._turns and self._turns[-1].is_anothers(turn.name):
             self._turns.clear()  # Among several people, a member's earlier turns would carry a like guest's.
-        possible = alone.margins()[turn.name] >= _POSSIBLE
-        earlier = self._same_voice(turn) if alone.reason == "no_match" and possible else []
+        earlier = self._same_voice(turn) if alone.reason == "no_match" and turn.margin >= _POSSIBLE else []
         self._turns.append(turn)
         if earlier and (together := ask(pooling.pooled([turn.audio, *earlier]))).name == turn.name:
             return replace(alone, status="match", name=turn.name, candidates=together.candidates, reason=None)

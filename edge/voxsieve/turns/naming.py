@@ -17,7 +17,7 @@ from voxsieve.settings import DecisionSettings
 LOWEST = -12.0  # A lower margin, or none, counts as this.
 _LONGEST_LEAD = 6.0
 _POOLED_WEIGHT = 15.0  # No query on a voice hears more of it than this.
-_HALF_HEARD = 2.5  # A weight.
+_HALF_HEARD = 2.5  # The weight at which speech counts as half heard.
 
 VOICE_WEIGHTS = {"margin": 0.55, "behind": -0.28, "speech": -1.1, "one": 3.02}
 STRETCH_WEIGHTS = {"margin": 0.55, "lead": 0.16, "heard": 3.97, "one": 0.08}
@@ -67,10 +67,11 @@ class Case:
             "speech": np.log(np.minimum(hearing.voice_weights[hearing.voices], _POOLED_WEIGHT)),
             "one": np.ones(len(own)),
         }
+        vouched = leading * _chance(1.5 * (pooled + 1))  # How far each voice counts as each member's.
         stretch = {
             "margin": own[rows, best],
             "lead": _leads(own, best).clip(-_LONGEST_LEAD, _LONGEST_LEAD),
-            "heard": _heard(hearing, (leading * _chance(1.5 * (pooled + 1))).T[best]),
+            "heard": _heard(hearing, vouched.T[best]),
             "one": np.ones(len(own)),
         }
         return cls([names[at] for at in best], _leads(together, best), voice, stretch)
