@@ -24,7 +24,7 @@ _PAIRS_AT_ZERO = 5e-4  # The share of strangers' comparisons that reach a score 
 _RATES = np.array([0.5, 0.2, 0.1, 0.05, 0.02, STRANGER_RATE, 0.001])
 # One condition's few hundred probes measure a rate only roughly. So a threshold is one at which this share
 # of the conditions stays within this multiple of the rate; on average they admit about half the rate.
-_CONDITIONS_HELD, _TOLERANCE = 0.97, 1.15
+_CONDITIONS_HELD, _TOLERANCE = 0.98, 1.15
 _LEAST_RISE = 0.5  # Of the threshold, each time that the rate falls by e.
 _ENOUGH_SPEAKERS, _ENOUGH_SETS = 400, 3
 _WIDTH = len(FEATURES)

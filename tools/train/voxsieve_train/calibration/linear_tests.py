@@ -16,7 +16,7 @@ from voxsieve.model.calibration import CONTEXT, SCORES, Calibration
 from voxsieve.options import STRANGER_RATE
 from voxsieve_train.calibration.queries import Queries
 
-_ROUNDS, _STEPS = 4, 10
+_ROUNDS, _STEPS = 5, 10
 _PENALTY = 1e-3  # On each weight's distance from its start, in deviations of its input.
 _STRANGER_WEIGHT = 40.0  # Of a stranger who is named, beside a member who is not.
 _LEAST_BOOST, _MOST_BOOST = 0.3, 8.0  # Of one condition's strangers.
@@ -32,9 +32,7 @@ _LEAST_PER_LOG_SIZE = 0.3  # The fit sees at most 50 speakers, and its tests mus
 # All tests are held to weigh them alike. These did harm even so, and get no weight.
 _ONE_SIDED = np.char.startswith(CONTEXT, "probe") | np.char.startswith(CONTEXT, "speaker")
 _DISAGREEMENT_PENALTY = 0.1
-_USED = np.array(
-    [not name.endswith(("snr", "treble level", "delta spread", "talker share")) for name in CONTEXT]
-)
+_USED = np.array([not name.endswith(("snr", "delta spread", "talker share")) for name in CONTEXT])
 _OF_RUNNERS_UP = np.char.startswith(CONTEXT, "runners-up")
 _SCORES = slice(len(SCORES))
 
