@@ -41,8 +41,8 @@ STAKES = {
 OTHER_MEMBER_COST = 2
 # The seconds of the member, of a stranger and of a budget's excerpt, and what passing the clip is worth.
 MIXES = [
-    *((14, 0, None, 1), (8, 0, None, 1), (6, 0, None, 1), (14, 0, 3.0, 1), (10, 4, None, 0.3)),
-    *((4, 10, None, -10), (3, 5, None, -10), (5, 9, None, -10), (8, 20, None, -6), (4, 10, 3.0, -6)),
+    *((14, 0, None, 3), (8, 0, None, 1), (6, 0, None, 1), (14, 0, 3.0, 1), (10, 4, None, 0.3)),
+    *((4, 10, None, -10), (3, 5, None, -30), (5, 9, None, -10), (8, 20, None, -6), (4, 10, 3.0, -6)),
 ]
 
 

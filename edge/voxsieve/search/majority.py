@@ -21,7 +21,7 @@ _SPANS = np.vstack(
 )  # The parts in each window, then in each one's rest.
 _MOST_S = 15.0  # More speech makes the measures no steadier.
 # Of the log odds that most of the clip is the member's. benchmarks/turn_weights.py fits them.
-WEIGHTS = {"best": -20.2, "median": 13.6, "rest": 15.0, "one voice": 2.9, "speech": -2.3, "one": 2.5}
+WEIGHTS = {"best": -23.5, "median": 11.1, "rest": 18.4, "one voice": 3.1, "speech": -1.1, "one": 1.8}
 
 
 def applies(probe: Probe, audio: Audio, excerpt_s: float | None) -> bool:
