@@ -41,7 +41,7 @@ STAKES = {
 OTHER_MEMBER_COST = 2
 # The seconds of the member, of a stranger and of a budget's excerpt, and what passing the clip is worth.
 MIXES = [
-    *((14, 0, None, 3), (8, 0, None, 1), (6, 0, None, 1), (14, 0, 3.0, 1), (10, 4, None, 0.3)),
+    *((14, 0, None, 2), (8, 0, None, 1), (6, 0, None, 1), (14, 0, 3.0, 1), (10, 4, None, 0.3)),
     *((4, 10, None, -10), (3, 5, None, -30), (5, 9, None, -10), (8, 20, None, -6), (4, 10, 3.0, -6)),
 ]
 
@@ -168,7 +168,7 @@ def long_clips(args: argparse.Namespace, model: Model, name: str) -> Iterator[tu
             probe = query.analyse(model, audio, query.Effort(audio_s=excerpt_s))
             matches = query.decide(query.compare(index, probe), probe, claimed=members[0])
             checked = matches and majority.applies(probe, audio, excerpt_s)
-            measures = majority.measures(probe, enrolled[members[0]].template["embedding"])
+            measures = majority.measures(probe, enrolled[members[0]].template)
             yield at, [values[0] for values in measures.values()] if checked else None
 
 

@@ -134,10 +134,11 @@ class Profile:
         marks.times_s.append(time.thread_time())
         if not compared:
             return None
-        probe = compared[0][1]
+        verdict, probe = compared[0]
         # The check begins at 2 s of speech, between two of the points, so it counts from the lower one on.
         if index.model.embedder and marks.frames > 3 * STEP_FRAMES:
-            majority.holds(probe, probe.voiceprint.embedding[None])
+            with self._opened() as opened:
+                majority.holds_for(verdict.names[0], opened, probe)
         before, between, after, check = (1000 * np.diff([*marks.times_s, time.thread_time()])).tolist()
         between *= (effort.speech_frames or 0) / marks.frames  # Pauses in the sample leave it short.
         return [before + between + after, before, between + after, after, check]

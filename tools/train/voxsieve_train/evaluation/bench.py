@@ -81,7 +81,7 @@ class Bench:
         heard = self.referee.heard(audio, self._options, start) if self.referee else None
         heard_cpu_s, mostly = time.thread_time() - end, np.ones(self.index.size, bool)
         if not self._options.members_only and majority.applies(probe, audio, effort.audio_s):
-            mostly = majority.holds(probe, self._templates[effort.order]["embedding"])
+            mostly = majority.holds(probe, self._templates[effort.order])
         return TimedProbe(probe, effort, end - start, mostly, heard, heard_cpu_s)
 
     def second_opinion(self, analysed: TimedProbe) -> SecondOpinion | None:
