@@ -1,5 +1,7 @@
 """Real guests, who sit beside the member whom they sound most like."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -57,11 +59,12 @@ def test_a_guest_between_a_like_members_turns_is_named_little_more_than_alone(ho
 
 
 def test_a_few_seconds_of_a_member_do_not_carry_a_like_guest(households):
-    passed = alone = 0
+    """A guest who nearly matches alone is left out: no check can tell that clip from the member's."""
+    passed = []
     for gallery, member, own, other in households:
-        for at in range(3):
-            guest = np.concatenate(other[at : at + 2])[: 6 * RATE]
-            clip = np.insert(guest, at * 3 * RATE, own[at][: 3 * RATE])
-            passed += bool(gallery.verify(member, Audio(clip, RATE)))
-            alone += bool(gallery.verify(member, Audio(guest, RATE)))
-    assert passed <= alone + 2
+        for theirs, at in product(range(4), range(3)):
+            guest = np.concatenate(other[at : at + 2])[: 5 * RATE]
+            if not gallery.verify(member, Audio(guest, RATE), stranger_rate=0.05):
+                clip = np.insert(guest, at * len(guest) // 2, own[theirs][: 3 * RATE])
+                passed.append(bool(gallery.verify(member, Audio(clip, RATE))))
+    assert len(passed) > 100 and np.mean(passed) <= 0.045
