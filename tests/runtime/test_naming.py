@@ -4,6 +4,7 @@ import numpy as np
 
 from voxsieve.settings import DecisionSettings
 from voxsieve.turns.naming import Hearing, names
+from voxsieve.turns.roster import Speaker
 
 MEMBER = {"a": 6}, *[{"a": 3}] * 4
 
@@ -13,7 +14,8 @@ def named(*voices, members_only=False):
     groups = np.array([group for group, (_, *own) in enumerate(voices) for _ in own])
     margins, pooled = [turn for _, *own in voices for turn in own], [voice[0] for voice in voices]
     weights, turns = np.full(len(groups), 2, np.float32), np.arange(len(groups))
-    hearing = Hearing(margins, weights, turns, groups, pooled, np.bincount(groups, weights))
+    seconds = np.bincount(groups, weights)
+    hearing = Hearing(margins, weights, turns, groups, pooled, seconds, seconds)
     return names(hearing, DecisionSettings(), members_only)
 
 
@@ -43,3 +45,12 @@ def test_where_no_stranger_is_expected_the_nearest_member_is_named():
 def test_stretches_without_a_query_or_with_a_withdrawn_one_get_no_name():
     assert named(({}, {})) == [None]
     assert named((*MEMBER, {"a": -np.inf}))[-1] is None
+
+
+def test_a_voice_that_was_asked_about_in_short_pieces_needs_no_more_for_having_many():
+    speaker, one = Speaker(), np.zeros(1, np.intp)
+    for _ in range(30):
+        speaker.count({"a": 1}, 2.0)
+    margins, weight = [speaker.margins(5)], np.full(1, 2, np.float32)
+    hearing = Hearing(margins, weight, one, one, margins, [speaker.query_s], 30 * weight)
+    assert speaker.query_s == 2 and names(hearing, DecisionSettings()) == ["a"]

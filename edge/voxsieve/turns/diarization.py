@@ -74,9 +74,9 @@ class Diarizer:
         apart = [later[0] - earlier[1] >= _JOIN_S for earlier, later in pairwise(block.spans)]
         turns = np.cumsum([0, *np.logical_or(apart, np.diff(groups))])
         pooled = [speaker.margins(self._options.top) for speaker in roster.speakers]
-        return Hearing(
-            list(alone.values()), block.voices.weights, turns, groups, pooled, roster.voices.weights
-        )
+        query_s = [speaker.query_s for speaker in roster.speakers]
+        margins = list(alone.values())
+        return Hearing(margins, block.voices.weights, turns, groups, pooled, query_s, roster.voices.weights)
 
     def _margins(self, audio: Audio) -> Margins:
         return self._ask(audio, self._options).margins()

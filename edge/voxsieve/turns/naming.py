@@ -16,11 +16,10 @@ from voxsieve.settings import DecisionSettings
 
 LOWEST = -12.0  # A lower margin, or none, counts as this.
 _LONGEST_LEAD = 6.0
-_POOLED_WEIGHT = 15.0  # No query on a voice hears more of it than this.
 _HALF_HEARD = 2.5  # The weight at which speech counts as half heard.
 
-VOICE_WEIGHTS = {"margin": 0.55, "behind": -0.28, "speech": -1.1, "one": 3.02}
-STRETCH_WEIGHTS = {"margin": 0.55, "lead": 0.16, "heard": 3.97, "one": 0.08}
+VOICE_WEIGHTS = {"margin": 0.56, "behind": -0.24, "speech": -1.12, "one": 3.34}
+STRETCH_WEIGHTS = {"margin": 0.55, "lead": 0.14, "heard": 3.15, "one": 0.33}
 SURE = 0.7  # The product of the two chances that a name needs. The fit counts a guest's name many times over.
 
 Margins = Mapping[str, float]
@@ -34,8 +33,9 @@ class Hearing:
     margins: Sequence[Margins]  # Of each stretch's own query. Empty where it was too short for one.
     weights: Floats  # Of each stretch, as `Voices` has them: about its seconds of speech.
     turns: Indices  # Of each stretch, counted from 0. Neighbours of one voice share a number.
-    voices: Indices  # Of each stretch: its place in the next two, which include it.
+    voices: Indices  # Of each stretch: its place in the next three, which include it.
     voice_margins: Sequence[Margins]  # Of the queries on each voice's pooled speech.
+    voice_query_s: Sequence[float]  # The speech that each of those queries heard.
     voice_weights: Floats
 
 
@@ -64,7 +64,7 @@ class Case:
             # A voice that fits the member less well than another voice does is a like guest's.
             "behind": np.maximum(surest[best] - margin, 0),
             # With more speech, a member's margin would have been higher.
-            "speech": np.log(np.minimum(hearing.voice_weights[hearing.voices], _POOLED_WEIGHT)),
+            "speech": np.log1p(hearing.voice_query_s)[hearing.voices],
             "one": np.ones(len(own)),
         }
         vouched = leading * _chance(1.5 * (pooled + 1))  # How far each voice counts as each member's.

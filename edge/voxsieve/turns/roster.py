@@ -23,6 +23,7 @@ class Speaker:
     """One voice in a recording, and what the queries on its pooled speech said."""
 
     speech_s: float = 0.0
+    squares: float = 0.0  # The sum of the square of each query's seconds.
     sums: Counter[str] = field(default_factory=Counter)  # Of seconds times the margin over `LOWEST`.
     became: "Speaker | None" = None  # Where it proved to be another.
 
@@ -33,16 +34,23 @@ class Speaker:
             speaker = speaker.became
         return speaker
 
+    @property
+    def query_s(self) -> float:
+        """How much speech the queries behind `margins` heard at a time."""
+        return self.squares / self.speech_s if self.speech_s else 0.0
+
     def margins(self, top: int) -> Margins:
         """The means, for the likeliest members."""
         return {name: LOWEST + summed / self.speech_s for name, summed in self.sums.most_common(top)}
 
     def count(self, margins: Margins, seconds: float) -> None:
         self.speech_s += seconds
+        self.squares += seconds**2
         self.sums.update({name: seconds * max(0, margin - LOWEST) for name, margin in margins.items()})
 
     def absorb(self, other: "Speaker") -> None:
         self.speech_s += other.speech_s
+        self.squares += other.squares
         self.sums.update(other.sums)
         other.became = self
 
