@@ -91,6 +91,15 @@ def test_a_site_needs_enough_speakers(corpus, tmp_path, capsys):
     assert "start with 'jo', and there are 1" in capsys.readouterr().err
 
 
+def test_without_a_corpus_a_site_comes_from_the_other_voices(corpus, tmp_path, demo_clips, capsys):
+    sets = "--calibration", demo_clips / "enroll", demo_clips / "probe"
+    assert (
+        train("calibrate", *sets, "--voices", corpus, "--out", tmp_path / "m.npz", "--calibrate-on", "jo")
+        == 2
+    )
+    assert "start with 'jo', and there are 1" in capsys.readouterr().err
+
+
 def test_a_site_enrols_and_probes_with_different_speech(tmp_path):
     seconds = np.repeat(np.arange(50, dtype=np.int16), RATE)
     seconds.tofile(tmp_path / "pcm")

@@ -118,7 +118,7 @@ def _add_shared_options(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="PREFIX",
-        help="also fit it on the speakers of CORPUS whose names start so; may be repeated",
+        help="also fit it on the speakers of CORPUS, or else --voices, whose names start so; may be repeated",
     )
     add("--rooms", type=Path, metavar="DIR", help="measured room responses, beside the synthetic ones")
     add("--noise", type=Path, metavar="DIR", help="noise recordings, beside the synthetic ones")
@@ -223,8 +223,8 @@ def _train(args: argparse.Namespace, work: Path) -> "Model":
     elif not sets:
         voices, held_out = build.split(voices, args.seed)
         sets, unseen = [SpeakerSet.of("held out", held_out)], held_out[0] not in voices
-    sets += [build.site(voices, prefix) for prefix in args.calibrate_on]
     augmenter.voices = decoded(others) or (voices if unseen and args.command != "calibrate" else ())
+    sets += [build.site(voices or augmenter.voices, prefix) for prefix in args.calibrate_on]
 
     voices, embedder = list(build.weighted(voices, args.weight)), start.embedder if start else None
     if args.command in ("model", "embedder"):
