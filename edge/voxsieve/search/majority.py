@@ -25,13 +25,13 @@ _MOST_S = 15.0  # More speech makes the measures no steadier.
 _SURE = 6.0  # A higher margin says no more about the rest of the clip.
 # Of the log odds that most of the clip is the member's. benchmarks/turn_weights.py fits them.
 WEIGHTS = {
-    "margin": 0.9,
-    "best": -26.4,
-    "median": 10.9,
-    "rest": 11.2,
-    "one voice": 4.1,
-    "speech": -0.8,
-    "one": 3.8,
+    "margin": 1.2,
+    "best": -28.4,
+    "median": 10.8,
+    "rest": 7.9,
+    "one voice": 4.2,
+    "speech": -0.3,
+    "one": 5.0,
 }
 
 

@@ -18,8 +18,8 @@ LOWEST = -12.0  # A lower margin, or none, counts as this.
 _LONGEST_LEAD = 6.0
 _HALF_HEARD = 2.5  # The weight at which speech counts as half heard.
 
-VOICE_WEIGHTS = {"margin": 0.56, "behind": -0.24, "speech": -1.12, "one": 3.34}
-STRETCH_WEIGHTS = {"margin": 0.55, "lead": 0.14, "heard": 3.15, "one": 0.33}
+VOICE_WEIGHTS = {"margin": 0.56, "behind": -0.23, "speech": -1.08, "one": 3.46}
+STRETCH_WEIGHTS = {"margin": 0.59, "lead": 0.11, "heard": 3.06, "one": 0.41}
 SURE = 0.7  # The product of the two chances that a name needs. The fit counts a guest's name many times over.
 
 Margins = Mapping[str, float]
