@@ -25,7 +25,7 @@ def test_a_near_miss_takes_the_name_of_a_members_voice_and_a_far_one_does_not():
 
 
 def test_a_voice_that_just_matches_is_a_guests_where_another_fits_the_member_better():
-    like = {"a": 1}, *[{"a": 1}] * 2
+    like = {"a": 0.5}, *[{"a": 0.7}] * 2
     assert named(like) == [*"aa"]
     assert named(MEMBER, like) == [*"aaaa", None, None]
 
