@@ -3,8 +3,8 @@
 python benchmarks/accuracy.py SPEECH WIDE [--released CHECKOUT] [--groups SPEAKERS.csv]
 
 The shipped decision has seen these sets. So each figure is also given for a decision fitted without that
-set's speakers (`books`, `home` and `rooms` are left out together). WIDE is the training set, which
-gives the fit its babble and its further sites, as in the model card.
+set's speakers (`books`, `home` and `rooms` go together, and `phones` with its collection's site). WIDE is the
+training set, which gives the fit its babble and its further sites, as in the model card.
 """
 
 import csv
@@ -13,8 +13,9 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -29,9 +30,10 @@ from voxsieve.audio.samples import RATE
 from voxsieve.audio.sources import recordings_in
 from voxsieve.model.calibration import SCORES
 from voxsieve.model.model import Model
+from voxsieve.options import STRANGER_RATE
 from voxsieve_train import build
 from voxsieve_train.augment.augmenter import Augmenter
-from voxsieve_train.calibration import fit, trials
+from voxsieve_train.calibration import fit, queries, trials
 from voxsieve_train.calibration.conditions import AS_RECORDED
 from voxsieve_train.calibration.trials import SpeakerSet, Trials
 from voxsieve_train.corpus import Held, read_corpus
@@ -39,7 +41,7 @@ from voxsieve_train.evaluation.households import NOBODY
 from voxsieve_train.evaluation.identification import evaluate
 from voxsieve_train.store import decode
 
-FOLDS = (("books", "home", "rooms"), ("digits",), ("phones",), ("studio",), ("words",))
+FOLDS = (("books", "home", "rooms"), ("digits",), ("phones", "so"), ("studio",), ("words",))
 SITES = ("ar", "ls", "so")
 
 
@@ -62,7 +64,7 @@ def collected(speech: Path, voices: Path, model: Model, work: Path) -> list[Tria
 
 def left_out(model: Model, groups: list[Trials]) -> dict[str, Model]:
     fitted = {fold: replace(model, calibration=fit.fit(trials.leaving_out(groups, fold))) for fold in FOLDS}
-    return {name: fitted[fold] for fold in FOLDS for name in fold}
+    return {name: fitted[fold] for fold in FOLDS for name in fold if name in sets.SETS}
 
 
 def table(systems: dict[str, Figures]) -> None:
@@ -70,6 +72,24 @@ def table(systems: dict[str, Figures]) -> None:
     for row in dict.fromkeys(row for figures in reversed(systems.values()) for row in figures):
         values = [[figures.get(row, {}).get(name) for figures in systems.values()] for name in sets.SETS]
         sets.row(row, [" / ".join("-" if v is None else f"{v:.1f}" for v in cell) for cell in values])
+
+
+def like_voices(
+    speech: Path, systems: dict[str, dict[str, Model]], measured: Protocols, groups: list[Trials]
+) -> None:
+    """Strangers named in households that are drawn as the fit draws them, and among `lookalikes`."""
+    found: dict[str, Figures] = {label: defaultdict(dict) for label in systems}
+    plain = [group for group in groups if group.condition == AS_RECORDED and group.set_name in sets.SETS]
+    for (label, models), group in product(systems.items(), plain):
+        for one in queries.draw(group, models[group.set_name].calibration, np.random.default_rng(1)):
+            if one.kind != "mixed" and (size := one.strangers.speakers) in (1, 5):
+                share = one.strangers.named(STRANGER_RATE).mean()
+                found[label][f"{one.kind}: strangers of {size}"][group.set_name] = 100 * share
+    table(found)
+    speakers, probes = measured.speakers(sets.LOOKALIKES), sets.clips(speech, sets.LOOKALIKES, "probe")
+    for label, models in systems.items():
+        naming = evaluate(models["phones"], speakers, probes, households=[5], jobs=1).households[5]
+        print(f"\nlookalikes, {label}: named {naming.named:.1%}, strangers {naming.strangers:.1%}")
 
 
 def crowd(speech: Path, model: Model, speakers: list) -> None:
@@ -124,15 +144,15 @@ def main() -> None:
     model = model_file.load(args.model)
     with tempfile.TemporaryDirectory() as work:
         groups = collected(args.speech, args.wide, model, Path(work))
-    measured, models = Protocols(args.speech, model), left_out(model, groups)
-    systems = {"0.1.0": released(args.released, args.speech)} if args.released else {}
-    systems["left out"] = measured.figures(models)
-    systems["as shipped"] = measured.figures(dict.fromkeys(sets.SETS, model))
-    table(systems)
+    measured = Protocols(args.speech, model)
+    systems = {"left out": left_out(model, groups), "as shipped": dict.fromkeys(sets.SETS, model)}
+    earlier = {"0.1.0": released(args.released, args.speech)} if args.released else {}
+    table(earlier | {label: measured.figures(models) for label, models in systems.items()})
+    like_voices(args.speech, systems, measured, groups)
     crowd(args.speech, model, [speaker for name in sets.CROWD for speaker in measured.speakers(name)])
     parts(model, groups)
     if args.groups:
-        by_group(args.speech, models, measured, args.groups)
+        by_group(args.speech, systems["left out"], measured, args.groups)
 
 
 if __name__ == "__main__":

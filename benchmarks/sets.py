@@ -2,10 +2,12 @@
 
 import argparse
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import soundfile
 
 from voxsieve import Audio, Gallery
 from voxsieve_train.corpus import Held, read_corpus
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 
 SETS = ("books", "digits", "home", "phones", "rooms", "studio", "words")
 CROWD = ("books", "digits", "phones", "words")
+LOOKALIKES = "lookalikes"
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -26,14 +29,24 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 @cache
 def clips(speech: Path, name: str, part: str) -> list[Held]:
-    """The `enroll` or `probe` recordings of a set, or of `crowd`."""
+    """The `enroll` or `probe` recordings of a set, of `crowd`, or of `lookalikes`."""
     if name == "crowd":
         return [clip for one in CROWD for clip in clips(speech, one, part)]
+    if name == LOOKALIKES:
+        return list(_lookalikes(speech, part))
     if (name, part) == ("rooms", "enroll"):
         return clips(speech, "books", part)
     return [
         Held(recording.speaker, recording.read()) for recording in read_corpus(speech / "eval" / name / part)
     ]
+
+
+def _lookalikes(speech: Path, part: str) -> Iterator[Held]:
+    """25 training speakers, most of them children of six. Among them are pairs that CAM++ confuses too."""
+    for folder in sorted(speech.glob("train/so*"))[:25]:
+        paths = sorted(folder.iterdir())
+        for path in paths[: len(paths) // 2] if part == "enroll" else paths[len(paths) // 2 :]:
+            yield Held(folder.name, Audio(soundfile.read(path, dtype="float32")[0], 16000))
 
 
 def by_speaker(speech: Path, name: str, part: str) -> dict[str, list[Audio]]:
