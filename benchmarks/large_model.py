@@ -36,7 +36,7 @@ from voxsieve_train.bulk import enrol
 from voxsieve_train.corpus import Held
 from voxsieve_train.evaluation.bench import Bench
 
-COLUMNS = (*SETS, "telephone", "no sound", *protocols.SOUNDS)
+COLUMNS = (*SETS, sets.LOOKALIKES, "telephone", "no sound", *protocols.SOUNDS)
 LENT = 40
 
 
@@ -82,7 +82,7 @@ def _telephone(samples: np.ndarray) -> np.ndarray:
 
 
 def clips(speech: Path, name: str, part: str) -> list[Held]:
-    if name in SETS:
+    if name in (*SETS, sets.LOOKALIKES):
         return sets.clips(speech, name, part)
     source, speakers, each = ("books", 35, 3) if name == "telephone" else ("phones", CHILDREN, 2)
     change = {"telephone": _telephone, "no sound": np.array}.get(name) or protocols._change(
@@ -145,7 +145,8 @@ def outcomes(
     compared = [judge.compare(heard, trials.centres) for heard in trials.heard]
     cosines, costs = (np.concatenate(part)[small.rankings] for part in zip(*compared, strict=True))
     judged, scored = judge(small, cosines, costs), trials.scored[probe]
-    asked = judge.is_close(small, rate, False) & scored
+    pitches = trials.centres[small.rankings[:, 0] % len(trials.centres), large_runtime.PITCH]
+    asked = judge.is_close(small, rate, False, pitches) & scored
     by_small, by_large = (
         np.where(rule.named(rate) & scored, rule.rankings[:, 0] % len(trials.centres), -1)
         for rule in (small, judged)

@@ -281,9 +281,15 @@ def test_an_unmeasured_model_only_gets_narrow_refusals_and_needs_more():
         (unknown, [False, False, True, False, False]),
     ):
         assert [
-            judge.is_close(small_verdicts(d), 0.01, False)[0] for d in (-9, -1.3, -0.5, 0.1, 3)
+            judge.is_close(small_verdicts(d), 0.01, False, np.array([150]))[0]
+            for d in (-9, -1.3, -0.5, 0.1, 3)
         ] == expected
     assert named(unknown, [0.48, 0, 0, 0, 0]) is None
+
+
+def test_a_narrow_pass_is_close_for_a_child_alone():
+    judge, small = close_calls.Judge(CAMPPLUS), small_verdicts(0.25)
+    assert [judge.is_close(small, 0.01, False, np.array([hz]))[0] for hz in (200, 300)] == [False, True]
 
 
 def test_a_scale_sees_through_an_offset_and_a_band():

@@ -137,7 +137,10 @@ class Referee:
 
     def is_close(self, verdict: Verdict, options: QueryOptions, claimed: str | None) -> bool:
         rank = 0 if claimed is None else verdict.names.index(claimed)
-        return bool(self.judge.is_close(verdict.rule, options.stranger_rate, options.members_only, rank)[0])
+        pitch = self.centres([verdict.names[rank]])[:, large.PITCH]
+        return bool(
+            self.judge.is_close(verdict.rule, options.stranger_rate, options.members_only, pitch, rank)[0]
+        )
 
     def heard(self, audio: Audio, options: QueryOptions, start_s: float) -> Floats | None:
         """The centre of as much speech as is left of the budget of a query that began at that CPU time."""

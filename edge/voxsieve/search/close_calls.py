@@ -18,7 +18,8 @@ from voxsieve.options import STRANGER_RATE
 from voxsieve.search.decision import Verdicts
 
 # A call is close with a margin between these two, or with a lead over the runner-up below the third.
-_HOPELESS, _SURE, _CLEAR_LEAD = -2.1, 0.24, 0.4
+_HOPELESS, _SURE, _CLEAR_LEAD = -1.7, 0.11, 0.4
+_SURE_OF_A_CHILD = 0.33  # The small models confuse children more often.
 _THRESHOLD = 0.37  # For up to five speakers, at the default rate.
 _SMALL = 0.095  # For each decade of the small models' margin. The two seldom confuse the same voices.
 # For a tenth as many strangers, and for ten times the speakers, beyond what the small models' margin allows.
@@ -26,9 +27,9 @@ _PER_DECADE, _PER_DECADE_OF_SPEAKERS = 0.02, 0.03
 # Strangers' cosines rise with each of the following, and so the threshold does.
 _OTHERS = 0.58  # Of the other members' mean cosine, which is high where all share a set-up.
 _ALONE = 0.04  # In place of that, where no other member was compared.
-_BANDS, _BAND_COSTS = (0.015, 0.075), (0.0, 0.095)  # From a faint narrow band on both sides to a plain one.
+_BANDS, _BAND_COSTS = (0.015, 0.075), (0.0, 0.11)  # From a faint narrow band on both sides to a plain one.
 # Large models are trained on adults, and hear children as much alike. An adult's probe may be high, too.
-_PITCHES_HZ, _SPEAKER_PITCH_COSTS, _PROBE_PITCH_COSTS = (245, 265), (0.0, 0.09), (0.0, 0.045)
+_PITCHES_HZ, _SPEAKER_PITCH_COSTS, _PROBE_PITCH_COSTS = (245, 265), (0.0, 0.11), (0.0, 0.045)
 _SPEECH, _MOST_SPEECH_S = 0.015, 3.3  # Of the log of the probe's seconds.
 _SNRS, _SNR_COSTS = (4.5, 10.5), (-0.037, 0.053)  # From a noisy probe to a clean one, as the VAD measures it.
 _SCORE = 40.0  # Log odds for a cosine of 1.
@@ -55,8 +56,10 @@ class Judge:
     scale: Scale
     site_offset: float | None = None  # In the small models' margin. None before `calibrate` has run with it.
 
-    def is_close(self, small: Verdicts, rate: float, members_only: bool, rank: int = 0) -> NDArray[np.bool_]:
-        """Which queries need the large model. `rank` is that of the speaker claimed."""
+    def is_close(
+        self, small: Verdicts, rate: float, members_only: bool, pitches_hz: Floats, rank: int = 0
+    ) -> NDArray[np.bool_]:
+        """Which queries need the large model. `rank` and `pitches_hz` are of the speaker in question."""
         unit, scores = decade(small.calibration), small.scores
         lead = (scores[:, rank] - np.delete(scores, rank, 1).max(axis=1, initial=-np.inf)) / unit
         if members_only:
@@ -64,7 +67,8 @@ class Judge:
         margin = small.margins(rate) / unit + np.minimum(lead, 0)
         if not self._trusted:
             return (margin > _UNTRUSTED_HOPELESS) & ((margin < 0) | ~small.clear())
-        return (margin > _HOPELESS) & ((margin < _SURE) | (lead < _CLEAR_LEAD))
+        sure = np.interp(pitches_hz, _PITCHES_HZ, (_SURE, _SURE_OF_A_CHILD))
+        return (margin > _HOPELESS) & ((margin < sure) | (lead < _CLEAR_LEAD))
 
     @property
     def _trusted(self) -> bool:

@@ -13,7 +13,7 @@ from voxsieve.audio.samples import Audio
 from voxsieve.budget import planner
 from voxsieve.budget.profile import Profile
 from voxsieve.gallery.large_model import LargeModel, Referee
-from voxsieve.model.large import SECONDS
+from voxsieve.model.large import PITCH, SECONDS
 from voxsieve.model.model import Model
 from voxsieve.options import QueryOptions
 from voxsieve.results import Result
@@ -89,7 +89,9 @@ class Bench:
         if not self.referee or (heard := analysed.heard) is None:
             return None
         judge = self.referee.judge
-        return SecondOpinion(judge, *judge.compare(heard, self._centres), float(heard[SECONDS]))
+        return SecondOpinion(
+            judge, *judge.compare(heard, self._centres), self._centres[:, PITCH], float(heard[SECONDS])
+        )
 
     def reviewed(self, verdict: Verdict, analysed: TimedProbe, claimed: str | None = None) -> Verdict:
         """The same verdict, unless the large model is asked."""

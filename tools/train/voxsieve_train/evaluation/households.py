@@ -44,6 +44,7 @@ class SecondOpinion:
     judge: Judge
     cosines: Floats
     costs: Floats
+    pitches_hz: Floats  # The speakers'.
     heard_s: float
 
 
@@ -70,12 +71,12 @@ class Compared:
         rule = options.stranger_rate, options.members_only
         named, accepted = _answers(verdicts, *rule)
         if second := self.second:
-            rows = verdicts.rankings
+            rows, pitches = verdicts.rankings, second.pitches_hz[verdicts.rankings]
             judged = second.judge(verdicts, second.cosines[rows], second.costs[rows], second.heard_s)
             named_then, accepted_then = _answers(judged, *rule)
-            named = np.where(second.judge.is_close(verdicts, *rule), named_then, named)
+            named = np.where(second.judge.is_close(verdicts, *rule, pitches[:, 0]), named_then, named)
             for rank in range(rows.shape[1]):
-                close = second.judge.is_close(verdicts, *rule, rank)
+                close = second.judge.is_close(verdicts, *rule, pitches[:, rank], rank)
                 accepted[close, rank] = accepted_then[judged.rankings == rows[:, rank, None]][close]
         named, accepted = (
             np.where(self.mostly[named], named, NOBODY),
