@@ -90,10 +90,13 @@ class Verdict:
         self.scores = [scores[row] for row in rows]
         ranked = np.array([rows], np.intp), np.array([self.scores], np.float32)
         self.rule = Verdicts(calibration, features, *ranked, speakers, site_offset)
+        self._margins: dict[float, float] = {}  # By stranger rate. A query asks for its own twice.
 
     def margin(self, stranger_rate: float) -> float:
         """The best speaker passes from 0 up."""
-        return float(self.rule.margins(stranger_rate)[0])
+        if stranger_rate not in self._margins:
+            self._margins[stranger_rate] = float(self.rule.margins(stranger_rate)[0])
+        return self._margins[stranger_rate]
 
     def without(self, name: str) -> "Verdict | None":
         """The decision if that speaker were not enrolled; None if nobody else was compared."""
@@ -105,7 +108,7 @@ class Verdict:
     def under(self, rule: Verdicts) -> "Verdict":
         """The decision by another rule, which may rank the same comparisons differently."""
         other, names = copy.copy(self), dict(zip(self.rule.rankings[0].tolist(), self.names, strict=True))
-        other.rule, other.scores = rule, rule.scores[0].tolist()
+        other.rule, other.scores, other._margins = rule, rule.scores[0].tolist(), {}
         other.names = [names[row] for row in rule.rankings[0].tolist()]
         return other
 
@@ -116,10 +119,9 @@ class Verdict:
         return [scale * one for one in odds]
 
     def identify(self, stranger_rate: float, top: int, members_only: bool = False) -> Decision:
-        margin = math.inf if members_only else self.margin(STRANGER_RATE)
-        confidences = self._confidences(1.0 if members_only else self.rule.calibration.confidence(margin))
-        candidates = tuple(map(Candidate, self.names[:top], self.scores, confidences))
-        if (margin if members_only or stranger_rate == STRANGER_RATE else self.margin(stranger_rate)) < 0:
+        member = 1.0 if members_only else self.rule.calibration.confidence(self.margin(STRANGER_RATE))
+        candidates = tuple(map(Candidate, self.names[:top], self.scores, self._confidences(member)))
+        if not members_only and self.margin(stranger_rate) < 0:
             return None, candidates, "no_match"
         clear = self.rule.clear(members_only)[0]
         return (self.names[0], candidates, None) if clear else (None, candidates, "too_close")
