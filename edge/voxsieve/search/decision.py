@@ -90,13 +90,17 @@ class Verdict:
         self.scores = [scores[row] for row in rows]
         ranked = np.array([rows], np.intp), np.array([self.scores], np.float32)
         self.rule = Verdicts(calibration, features, *ranked, speakers, site_offset)
-        self._margins: dict[float, float] = {}  # By stranger rate. A query asks for its own twice.
+        self._margins: dict[tuple[float, str | None], float] = {}  # A query asks for its own twice.
 
-    def margin(self, stranger_rate: float) -> float:
-        """The best speaker passes from 0 up."""
-        if stranger_rate not in self._margins:
-            self._margins[stranger_rate] = float(self.rule.margins(stranger_rate)[0])
-        return self._margins[stranger_rate]
+    def margin(self, stranger_rate: float, claimed: str | None = None) -> float:
+        """The best speaker passes from 0 up, or the claim to be that speaker does."""
+        if (key := (stranger_rate, claimed)) not in self._margins:
+            if claimed is None:
+                margins = self.rule.margins(stranger_rate)
+            else:
+                margins = self.rule.claim_margins(self.names.index(claimed), stranger_rate)
+            self._margins[key] = float(margins[0])
+        return self._margins[key]
 
     def without(self, name: str) -> "Verdict | None":
         """The decision if that speaker were not enrolled; None if nobody else was compared."""
@@ -128,7 +132,7 @@ class Verdict:
 
     def verify(self, name: str, stranger_rate: float, members_only: bool = False) -> Decision:
         rule, rank = self.rule, self.names.index(name)
-        member = rule.calibration.confidence(float(rule.claim_margins(rank, STRANGER_RATE)[0]))
+        member = rule.calibration.confidence(self.margin(STRANGER_RATE, name))
         candidates = (
             Candidate(name, self.scores[rank], self._confidences(1.0 if members_only else member)[rank]),
         )

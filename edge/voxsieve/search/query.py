@@ -136,11 +136,7 @@ def decide(
         else verdict.verify(claimed, options.stranger_rate, options.members_only)
     )
     plan = Plan(len(probe.alignment.frames), probe.model.gmm.order, len(verdict.names), probe.embedder_rows)
-    margin = (
-        verdict.margin(options.stranger_rate)
-        if claimed is None
-        else float(verdict.rule.claim_margins(verdict.names.index(claimed), options.stranger_rate)[0])
-    )
+    margin = verdict.margin(options.stranger_rate, claimed)
     status: Status = "unknown" if name is None else "match"
     return Result(status, name, candidates, probe.voiceprint.speech_s, plan, reason, lesson, margin)
 
